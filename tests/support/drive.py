@@ -1,0 +1,136 @@
+"""Ways to drive the real program: as a process in a pipe, and on a pseudo-terminal whose screen can be read."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pexpect
+import pyte
+
+ROOT = Path(__file__).resolve().parents[2]
+RECORDED = ROOT.parent / "shared" / "recorded"
+GEMLOOP = [sys.executable, str(ROOT / "agent.py")]
+PNG = bytes.fromhex(
+    "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
+    "0000000c49444154789c63f8cfc0000003010100c9fe92ef0000000049454e44ae426082"
+)
+
+
+def start(*arguments, program=GEMLOOP, **options):
+    """Start gemloop with no terminal at all."""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([*program, *map(str, arguments)], start_new_session=True, **streams | options)
+
+
+def cli(*arguments, piped=None, **options):
+    """Run gemloop to its end. No run may show a traceback."""
+    process = start(*arguments, **options | ({} if piped is None else {"stdin": subprocess.PIPE}))
+    try:
+        out, err = (stream.decode() for stream in process.communicate(piped, timeout=150))
+    finally:
+        process.kill()
+    assert "Traceback" not in err, err
+    return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+
+def events_of(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def result_of(*arguments):
+    return events_of(cli("--json", *arguments))[-1]
+
+
+def sh(command):
+    return subprocess.run(["bash", "-ec", command], check=True, capture_output=True, text=True).stdout
+
+
+def make_repository():
+    sh("git init -q -b main; git add -A; git -c user.name=t -c user.email=t@example.com commit -qm one --allow-empty")
+
+
+def wait_until(condition, describe=lambda: "", seconds=40):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"It never happened.\n{describe()}"
+        time.sleep(0.02)
+
+
+def written_pid(name):
+    wait_until(lambda: Path(name).exists() and Path(name).read_text().endswith("\n"))
+    return int(Path(name).read_text())
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
+
+
+def tree(root="."):
+    """Every path below a folder, with its mode and its content or link target."""
+    found = {}
+    for path in Path(root).rglob("*"):
+        content = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
+        found[str(path.relative_to(root))] = (path.lstat().st_mode, content)
+    return found
+
+
+class Screen:
+    """gemloop on a pseudo-terminal, with an emulator to read it by."""
+
+    def __init__(self, *arguments, rows=30, columns=100, program=GEMLOOP):
+        argv = [*program, *map(str, arguments)]
+        self.child = pexpect.spawn(argv[0], argv[1:], dimensions=(rows, columns))
+        self.screen = pyte.HistoryScreen(columns, rows, history=10_000)
+        self.screen.write_process_input = self.child.send  # answers "where is the cursor?"
+        self.stream, self.raw = pyte.ByteStream(self.screen), b""
+
+    @property
+    def text(self):
+        """The scrollback and the screen."""
+        try:
+            while True:
+                data = self.child.read_nonblocking(65536, timeout=0.02)
+                self.raw += data
+                self.stream.feed(data)
+        except (pexpect.TIMEOUT, pexpect.EOF):
+            pass
+        rows = [*self.screen.history.top, *(self.screen.buffer[y] for y in range(self.screen.lines))]
+        return "\n".join("".join(row[x].data for x in range(max(row, default=0) + 1)).rstrip() for row in rows).rstrip()
+
+    def see(self, wanted, times=1):
+        wait_until(lambda: self.text.count(wanted) >= times, lambda: f"Wanted {wanted!r} in:\n{self.text}")
+        return self
+
+    def at_prompt(self):
+        def ready():
+            return self.text and self.screen.display[self.screen.cursor.y].startswith(">")
+
+        wait_until(ready, lambda: self.text)
+        return self
+
+    def keys(self, keys):
+        self.child.send(keys)
+        return self
+
+    def enter(self, line):
+        """Send a line at the REPL's prompt, and wait until it has been taken."""
+        before = self.at_prompt().raw.count(b"\x1b[?2004l")
+        self.keys(line + "\r")
+        wait_until(lambda: self.text and self.raw.count(b"\x1b[?2004l") > before, lambda: self.text)
+        return self
+
+    def answer(self, line, question="Allow?"):
+        wait_until(lambda: self.text.endswith(question), lambda: self.text)
+        before = self.text
+        self.keys(line + "\r")
+        wait_until(lambda: self.text != before, lambda: self.text)
+        return self
+
+    def exit_code(self):
+        wait_until(lambda: self.text is not None and not self.child.isalive(), lambda: self.text)
+        assert "Traceback" not in self.text, self.text
+        return self.child.exitstatus

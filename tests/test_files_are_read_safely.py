@@ -1,0 +1,94 @@
+import os
+import unicodedata
+import zipfile
+from pathlib import Path
+
+import pytest
+from support.drive import PNG, make_repository
+from support.standin import call, calls, say
+
+import tools
+from tools import Image, ToolError, read_file, search
+
+
+def test_pages_say_how_to_get_more():
+    Path("a").write_text("".join(f"{n}\n" for n in range(1, 2502)))
+    assert read_file("a").endswith("2000\n[Lines 1-2000. For more, use offset=2001.]")
+    assert read_file("a", offset=2500) == "2500\n2501\n"
+    with pytest.raises(ToolError, match="2501 lines"):
+        read_file("a", offset=3000)
+
+
+def test_a_page_is_bounded_in_bytes_and_passes_the_gate_uncut():
+    Path("a").write_text(("中" * 100 + "\n") * 1000)
+    page = read_file("a")
+    assert "offset=160" in page and tools.gate(page) == page
+
+
+def test_huge_files_get_a_bounded_answer():
+    Path("line").write_text("x" * 15_000_000 + "\nsecond\n")
+    assert len(read_file("line")) < 49_000 and read_file("line", offset=2) == "second\n"
+    with open("log", "wb") as log:
+        log.write(b"entry\n" * 400_000)
+        log.truncate(2**31)
+    assert "offset=2001" in read_file("log")
+
+
+def test_what_is_not_text_is_described_and_the_conversation_goes_on(agent, api):
+    os.mkfifo("pipe")
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("x", "y")
+    for name, data in {"fake.png": b"hello", "cut.png": PNG[:40], "real.dat": PNG, "empty": b""}.items():
+        Path(name).write_bytes(data)
+    names = ["pipe", "a.zip", "fake.png", "cut.png", "real.dat", "empty", "missing"]
+    api.play(calls(*(call("read_file", path=name) for name in names)), say("ok"))
+    assert list(agent.run("look"))[-1].stop == "done"
+    expected = ["not a regular file", "not text", "hello", "not text", "(image)", "empty", "Not found"]
+    assert [wanted in told for wanted, told in zip(expected, api.told(), strict=True)] == [True] * 7
+    assert [len(result["result"]) for result in api.results()] == [1, 1, 1, 1, 2, 1, 1]
+    assert read_file("real.dat") == Image("image/png", PNG)
+
+
+def test_paths_are_found_as_people_write_them(home, work):
+    (home / "x").write_text("home")
+    (work.parent / "x").write_text("above")
+    Path(unicodedata.normalize("NFD", "mon café 照片.txt")).write_text("odd")
+    Path("folder").mkdir()
+    assert [read_file(path) for path in ("~/x", "../x", "mon café 照片.txt")] == ["home", "above", "odd"]
+    assert read_file(".").startswith("folder/\nmon caf")
+
+
+@pytest.mark.parametrize("repository", [False, True])
+def test_search_skips_ignored_files_binaries_secrets_and_links(repository, home):
+    for name in ("src/a.py", "build/b.py", "src/c.log", ".env", "src/deep/d.txt"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text("one\nneedle\n")
+    Path(".gitignore").write_text("/build/\n*.log\n")
+    Path("binary").write_bytes(b"needle\0\0\0\1")
+    Path("wide.txt").write_bytes("needle\r\n".encode("utf-16"))
+    (home / "private").write_text("needle")
+    os.symlink(home, "link")
+    os.mkfifo("pipe")
+    if repository:
+        make_repository()
+    assert search("ne+dle$") == "src/a.py:2: needle\nsrc/deep/d.txt:2: needle\nwide.txt:1: needle\n"
+    assert search("", glob="*.py") == search("", glob="src/**/*.{py,rs}") == "src/a.py\n"
+    assert search("needle", "build") == "build/b.py:2: needle\n"
+
+
+def test_search_is_bounded_in_size_and_time(monkeypatch):
+    Path("many").write_text("hit\n" * 50_000)
+    Path("long").write_text("x" * 3_000_000 + "needle" + "x" * 1000)
+    assert "Narrow" in search("hit") and len(search("hit")) < 48_000
+    assert "needle" in search("needle") and len(search("needle")) < 400
+    with pytest.raises(ToolError, match="regular expression"):
+        search("run(")
+    monkeypatch.setattr(tools, "SEARCH_SECONDS", 1)
+    assert "Out of time" in search("(x+)+y", "long")
+
+
+def test_an_undecodable_file_name_reaches_the_model_and_the_screen(agent, api):
+    Path(os.fsdecode(b"bad\xff.txt")).write_text("hit")
+    api.play(calls(call("read_file", path="."), call("search", pattern="hit")), say("ok"))
+    assert list(agent.run("look \udcff"))[-1].stop == "done"
+    assert api.told() == ["bad\ufffd.txt\n", "bad\ufffd.txt:1: hit\n"]
