@@ -119,7 +119,7 @@ class Agent:
         except KeyboardInterrupt:
             result.stop = "cancelled"
         except ModelError as error:
-            result.stop = "loop" if isinstance(error, Runaway) else "error"
+            result.stop = error.stop
             if isinstance(error, Rejected):
                 withhold_latest_input(self.history)
             yield Notice(str(error))
@@ -298,7 +298,8 @@ def system_instruction(root: Path) -> str:
         if file and not Workspace(top).why_private(str(file)):  # it may be a link to a secret
             if not (document := tools.decode(tools.read_start(file)[0])):
                 raise UsageError(f"{file} is not text.")
-            parts.append(f"The project's instructions, from {file}:\n{tools.gate(document.plain)}")
+            if document.plain.strip():
+                parts.append(f"The project's instructions, from {file}:\n{tools.gate(document.plain)}")
     return tools.scrub("\n\n".join(parts))
 
 
@@ -400,6 +401,8 @@ class Transcript:
 class ModelError(Exception):
     """No reply could be had. The message says why, and what to do."""
 
+    stop = "error"
+
 
 class ContextFull(ModelError):
     """The conversation no longer fits the model."""
@@ -411,6 +414,8 @@ class Rejected(ModelError):
 
 class Runaway(ModelError):
     """The reply repeats one passage endlessly."""
+
+    stop = "loop"
 
 
 class TryAgain(ModelError):
@@ -429,6 +434,7 @@ class Model:
     """What every model shares: trying again. A provider adds `stream`, which is one attempt."""
 
     name: str
+    key = ""
     thinking: str | None = None
     first_wait, patience = 1.0, 180.0  # seconds: before the second try, and of waiting in all
 
@@ -734,13 +740,16 @@ class Terminal:
 
     def say(self, text: str, style: str = "dim") -> None:
         self.settle()
-        self.console().print(printable(text), style=style, soft_wrap=True)
+        if sys.stderr.isatty():
+            self.console().print(printable(text), style=style, soft_wrap=True)
+        else:
+            print(printable(text), file=sys.stderr)
 
     def spin(self, label: str, countdown: float = 0) -> None:
-        from rich.live import Live
-
         self.label, self.since, self.output = label, time.monotonic() + countdown, ""
         if sys.stderr.isatty() and not self.spinner:
+            from rich.live import Live
+
             self.spinner = Live(
                 console=self.console(), get_renderable=self.draw_spinner, transient=True, redirect_stdout=False
             )
@@ -838,6 +847,7 @@ class App:
         if not self.args.task and sys.stdin and sys.stdin.isatty() and not self.args.json:
             return self.repl()
         task = read_task(self.args.task, self.terminal)
+        self.terminal.spin("Starting")
         self.load_model()
         return STOPS[self.perform(task).stop][0]
 

@@ -383,11 +383,13 @@ def decode(data: bytes) -> Document | None:
     for codec in WIDE_CODECS:
         if data.startswith("\ufeff".encode(codec)):
             return Document(data.decode(codec, "replace"), codec)
-    if b"\0" in data[:8000] or data.startswith(b"%PDF-"):
+    if nuls := data.count(b"\0", 0, 8000):
         for codec in WIDE_CODECS[2:]:  # without a BOM, UTF-16 shows itself by being mostly ASCII
             start = data[:2000].decode(codec, "replace")
             if "\0" not in start and 2 * len(re.findall(r"[ -~\r\n\t]", start)) > len(start):
                 return Document(data.decode(codec, "replace"), codec)
+    # A stray NUL is found in text too, but not in numbers, or together with other control bytes.
+    if data.startswith(b"%PDF-") or (nuls and (5 * nuls > len(data[:8000]) or re.search(rb"[\1-\6]", data[:8000]))):
         return None
     text = data.decode("utf-8", "surrogateescape")
     if not data.isascii():
@@ -822,15 +824,18 @@ class Tool:
         return cls(function.__name__, inspect.getdoc(function) or function.__name__, parameters, function, rule)
 
     def request(self, arguments: Json, workspace: Workspace) -> Request | None:
-        arguments = conform(arguments, self.parameters, self.name)
+        arguments = self.checked(arguments)
         if self.rule:
             return self.rule(workspace, **arguments)
         detail = json.dumps(arguments, ensure_ascii=False, indent=2)
-        return Request("tool", f"Call {self.name}", detail, (f"this exact call\n{self.name} {detail}",))
+        return Request("tool", f"Call {self.name}", detail, (f"calls of {self.name}",))
 
     def run(self, arguments: Json, workspace: Workspace) -> object:
         hidden = {"workspace": workspace} if "workspace" in inspect.signature(self.function).parameters else {}
-        return self.function(**conform(arguments, self.parameters, self.name), **hidden)
+        return self.function(**self.checked(arguments), **hidden)
+
+    def checked(self, arguments: Json) -> Json:
+        return dict(conform(arguments, self.parameters, self.name))
 
 
 JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}

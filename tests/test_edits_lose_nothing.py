@@ -26,6 +26,7 @@ RUSSIAN = "Эта программа читает файл настроек и �
         (b"a\r\nb\r\n", "\nb", "\nx\nb", b"a\r\nx\r\nb\r\n"),
         (b"a\rb\r", "a\nb", "a\nx\nb", b"a\rx\rb\r"),
         (b"a\r\nb\nc\nd\n", "a\nb\nc", "a\nb\nC", b"a\r\nb\nC\nd\n"),
+        (b"name = a\0\nb\n", "b", "c", b"name = a\0\nc\n"),
         (b"p\nq", "q", "r", b"p\nr"),
         (b"x\n", "x", r"pid=$$ \1 \g<0>", b"pid=$$ \\1 \\g<0>\n"),
         ("é中 a ".encode() + b"\xff", "a", "ü", "é中 ü ".encode() + b"\xff"),
