@@ -194,10 +194,13 @@ def run_command(command: str, timeout: float = 120, *, workspace: Workspace | No
 def update_plan(items: list[PlanItem], *, workspace: Workspace | None = None) -> str:
     """Set the whole plan, which the user sees as a checklist. Update it as you go."""
     workspace = workspace or shared_workspace(Path.cwd())
-    marks = {"pending": "[ ]", "in_progress": "[>]", "done": "[x]"}
-    checklist = "\n".join(f"{marks[item['status']]} {item['text']}" for item in items)
     workspace.plan = list(items)
-    return checklist or "The plan is empty."
+    return checklist(items) or "The plan is empty."
+
+
+def checklist(items: list[PlanItem]) -> str:
+    marks = {"pending": "[ ]", "in_progress": "[>]", "done": "[x]"}
+    return "\n".join(f"{marks[item['status']]} {item['text']}" for item in items)
 
 
 TOOLS: tuple[Callable[..., Any], ...] = (read_file, search, write_file, edit_file, run_command, update_plan)
@@ -341,9 +344,15 @@ def git_runs_nothing(root: Path) -> bool:
     return all(map(HARMLESS_GIT_SETTING.fullmatch, re.findall(r"(?m)^(?:local|worktree)\t(.*)", settings)))
 
 
+@functools.cache
+def git_program() -> str:
+    """Looked up once, so that a `git` which a command later puts on the PATH is not what we run unasked."""
+    return shutil.which("git") or os.devnull
+
+
 def git(folder: Path, *arguments: str) -> str | None:
     """The output of a git query, or None if there is no git or no repository."""
-    argv = ["git", "-c", "core.fsmonitor=false", *arguments]
+    argv = [git_program(), "-c", "core.fsmonitor=false", *arguments]
     with suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(argv, cwd=folder, env=command_environment(), input=b"", capture_output=True, timeout=20)
         return None if done.returncode else os.fsdecode(done.stdout)
@@ -640,13 +649,13 @@ def unified_diff(before: bytes | None, after: bytes | None) -> str:
     return "".join(lines)
 
 
-def save(file: Path, data: bytes) -> None:
+def save(file: Path, data: bytes, new_mode: int = 0o666) -> None:
     """Write beside the file and rename, so that a crash or a full disk leaves the old content."""
     file.parent.mkdir(parents=True, exist_ok=True)
     old = file.stat() if file.exists() else None
     draft = file.with_name(f".gemloop-{os.urandom(6).hex()}.tmp")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o666)) as stream:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else new_mode)) as stream:
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())
@@ -822,6 +831,10 @@ class Tool:
         }
         rule = RULES.get(function) or getattr(function, "rule", None)
         return cls(function.__name__, inspect.getdoc(function) or function.__name__, parameters, function, rule)
+
+    @property
+    def declaration(self) -> Json:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
     def request(self, arguments: Json, workspace: Workspace) -> Request | None:
         arguments = self.checked(arguments)

@@ -1,9 +1,31 @@
+"""Optional capabilities, one file for each. agent.py loads this package if it lies beside it.
+
+An extra is a module with `attach(app)`, and `add_arguments(parser)` if it has flags. It works by wrapping or
+replacing attributes of the App and its Agent. Modules whose names begin with _ are helpers that extras share.
+"""
+
 import argparse
+import importlib
+
+from agent import App
+
+# A later extra wraps an earlier one, and so acts before it on the way in and after it on the way out.
+EXTRAS = [
+    "compaction",
+    "conversations",
+    "replay",
+]
 
 
-def add_arguments(p: argparse.ArgumentParser) -> None:
-    pass
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for name in EXTRAS:
+        extra = importlib.import_module(f"{__name__}.{name}")
+        if hasattr(extra, "add_arguments"):
+            extra.add_arguments(parser)
 
 
-def attach(a: object) -> None:
-    pass
+def attach(app: App) -> None:
+    for name in EXTRAS:
+        extra = importlib.import_module(f"{__name__}.{name}")
+        if hasattr(extra, "attach"):
+            extra.attach(app)

@@ -48,8 +48,15 @@ def sh(command):
     return subprocess.run(["bash", "-ec", command], check=True, capture_output=True, text=True).stdout
 
 
-def make_repository():
-    sh("git init -q -b main; git add -A; git -c user.name=t -c user.email=t@example.com commit -qm one --allow-empty")
+def write_setting(name, text, codec="utf-8"):
+    file = Path.home() / ".config/gemloop" / name
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(text.encode(codec))
+
+
+def make_repository(exclude="nothing"):
+    sh(f"git init -q -b main; git add -A -- ':!{exclude}'")
+    sh("git -c user.name=t -c user.email=t@example.com commit -qm one --allow-empty")
 
 
 def wait_until(condition, describe=lambda: "", seconds=40):
