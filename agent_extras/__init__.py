@@ -12,6 +12,9 @@ from agent import App
 # A later extra wraps an earlier one, and so acts before it on the way in and after it on the way out.
 EXTRAS = [
     "compaction",
+    "check",
+    "undo",
+    "receipt",
     "conversations",
     "replay",
 ]
