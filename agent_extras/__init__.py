@@ -11,6 +11,13 @@ from agent import App
 
 # A later extra wraps an earlier one, and so acts before it on the way in and after it on the way out.
 EXTRAS = [
+    "openai_compatible",  # first, because it replaces the model that others wrap
+    "settings",
+    "keys",
+    "allow",
+    "skills",
+    "mcp_servers",
+    "sandbox",
     "compaction",
     "check",
     "undo",

@@ -1,0 +1,210 @@
+"""--sandbox: commands are confined by bubblewrap, so they and edits run unasked, with undo as the net beneath.
+
+One idle process holds a private network and process table for the whole session, so that a server which one command
+starts can be reached by the next. Each command joins those, and gets its own view of the files.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+import tools
+from agent import App, ToolCall, UsageError
+from agent_extras._folders import settings_folder, state_folder
+from agent_extras._seam import wrap
+from agent_extras._snapshots import Store
+from agent_extras._survey import NotCovered, some_of
+from tools import Request, Tool
+
+HIDDEN = ["/home", "/root", "/run", "/var/run", "/var/tmp", "/mnt", "/media", "/etc/ssh", "/etc/ssl/private"]
+HIDDEN += ["/etc/shadow", "/etc/gshadow", "/etc/shadow-", "/etc/gshadow-"]
+TOOLCHAINS = [".local/bin", ".local/lib", ".local/share/uv/python", ".local/share/uv/tools", ".local/share/pipx"]
+TOOLCHAINS += [".local/share/mise", ".local/pipx", ".rustup", ".m2/repository", "go/pkg"]
+SECRET_VARIABLE = re.compile(r"(?i)KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|COOKIE|DBUS")
+INSTRUCTION = """
+
+Commands run in a sandbox: no network, writes only in the workspace (not .git) and /tmp, the home folder hidden."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    about = "confine commands (Linux, bubblewrap), and run them and edits unasked"
+    parser.add_argument("--sandbox", action="store_true", help=about)
+
+
+def attach(app: App) -> None:
+    if not app.args.sandbox:
+        return
+    agent, workspace = app.agent, app.agent.workspace
+    sandbox = Sandbox(workspace.root)
+    at_risk: list[str] = []  # what exists, can be written, and would not come back
+    workspace.launcher = sandbox.argv
+    agent.system += INSTRUCTION
+    trusted: bool | None = None  # whether commands may run unasked; None until that has come up
+
+    @wrap(app, "start")
+    def start(inner: Callable[[], int]) -> int:
+        try:
+            store = Store(workspace.root)
+            store.open()
+            survey = store.survey()
+        except (NotCovered, OSError) as reason:
+            raise UsageError(f"The sandbox relies on undo, which cannot work here: {reason}.") from None
+        at_risk.extend(p for p in survey.uncovered() if p not in survey.repositories and not tools.is_secret(p))
+        sandbox.start(app.exit_stack)
+        return inner()
+
+    @wrap(agent, "approve")
+    def approve(inner: Callable[[Request], object], request: Request) -> object:
+        nonlocal trusted
+        if app.args.read_only or not (request.kind == "command" or tools.EDITS_INSIDE in request.scopes):
+            return inner(request)
+        if request.kind == "command" and trusted is None:
+            question = f"Commands can change these, and undo cannot bring them back: {some_of(at_risk, 20)}."
+            trusted = not at_risk or app.args.yes or app.terminal.agrees(f"{question}\nRun commands unasked anyway?")
+        return True if request.kind == "edit" or trusted else inner(request)
+
+    @wrap(agent, "execute")
+    def execute(inner: Callable[..., object], call: ToolCall, approved: Request | None) -> object:
+        if call.name != "run_command":
+            return inner(call, approved)
+        # A server's group is known by its number outside the sandbox, so this command is carried out from there.
+        stopped = [p for p in workspace.processes if call.arguments["command"].strip() == f"kill -- -{p.pid}"]
+        if stopped:
+            tools.end_processes(stopped)
+            return "Exit code 0\nStopped."
+        try:
+            report = inner(call, approved)
+        finally:
+            disarmed = sandbox.disarm_new_repositories()
+        return type(report)(f"{report}\n[The sandbox allows no new .git. Renamed: {disarmed}]") if disarmed else report  # type: ignore[call-arg]
+
+    def run_outside_sandbox(command: str, timeout: float = 120) -> str:
+        """Run one command that needs the network, .git or other folders. The user is asked."""
+        workspace.launcher = tools.shell_argv
+        try:
+            return tools.run_command(command, timeout, workspace=workspace)
+        finally:
+            workspace.launcher = sandbox.argv
+
+    agent.tools["run_outside_sandbox"] = outside = Tool.of(run_outside_sandbox)
+    outside.rule = lambda _, command, timeout=0: Request("tool", "Run OUTSIDE the sandbox", command)
+
+
+class Sandbox:
+    def __init__(self, root: Path) -> None:
+        self.root, self.tmp, self.holder = root, "", 0
+        self.bwrap, self.nsenter = shutil.which("bwrap") or "", shutil.which("nsenter") or ""
+        self.repositories: set[int] | None = None  # the inode of each .git as the last command began
+
+    def start(self, exit_stack: ExitStack) -> None:
+        if sys.platform != "linux" or not self.bwrap or not self.nsenter:
+            raise UsageError("The sandbox needs Linux, with bwrap (the package bubblewrap) and nsenter (util-linux).")
+        if any(Path(program).resolve().is_relative_to(self.root) for program in (self.bwrap, self.nsenter)):
+            raise UsageError(
+                "The sandbox cannot start: bwrap or nsenter lies in the workspace, where it could be replaced."
+            )
+        self.tmp = exit_stack.enter_context(tempfile.TemporaryDirectory(prefix="gemloop-", ignore_cleanup_errors=True))
+        # When this shell ends, so does every process of the sandbox. It ends when we close its input, or are killed.
+        namespaces = ["--unshare-user", "--uid", "0", "--gid", "0", "--unshare-net", "--unshare-pid"]
+        idle, pipe = ["/bin/sh", "-c", "echo ready; read line"], subprocess.PIPE
+        with tempfile.TemporaryFile() as info:
+            view = ["--dev-bind", "/", "/", "--proc", "/proc", "--info-fd", str(info.fileno())]
+            argv, kept = [self.bwrap, *namespaces, *view, *idle], [info.fileno()]
+            holder = subprocess.Popen(
+                argv, env={}, stdin=pipe, stdout=pipe, stderr=pipe, pass_fds=kept, start_new_session=True
+            )
+            exit_stack.enter_context(holder)
+            assert holder.stdout and holder.stderr
+            if holder.stdout.readline() != b"ready\n":
+                raise UsageError(f"The sandbox cannot start: {holder.stderr.read().decode(errors='replace').strip()}")
+            info.seek(0)
+            self.holder = json.load(info)["child-pid"]
+        trial = subprocess.run(self.argv("true"), input="", capture_output=True, text=True)
+        if trial.returncode:
+            raise UsageError(f"The sandbox cannot start: {trial.stderr.strip()}")
+
+    def argv(self, command: str) -> list[str]:
+        join = [
+            self.nsenter,
+            f"--target={self.holder}",
+            "--user",
+            "--net",
+            "--pid",
+            "--mount",
+            "--preserve-credentials",
+        ]
+        identity = ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid()), "--cap-drop", "ALL"]
+        secrets = [
+            name for name, value in os.environ.items() if SECRET_VARIABLE.search(name) or re.search("://.*:.*@", value)
+        ]
+        variables = [word for name in secrets for word in ("--unsetenv", name)] + ["--setenv", "TMPDIR", "/tmp"]
+        confine = [self.bwrap, *identity, "--unshare-ipc", "--unshare-uts", *self.mounts(), *variables]
+        return [*join, *confine, "--chdir", str(self.root), "--", *tools.shell_argv(command)]
+
+    def mounts(self) -> list[str]:
+        """The view of the files, in layers: each covers those before it."""
+        home = Path(os.path.expanduser("~")).resolve()
+        hidden = [place for place in {*(Path(path).resolve() for path in HIDDEN), home} if os.path.exists(place)]
+        layers = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--bind", self.tmp, "/tmp"]
+        layers += hide(sorted(hidden))
+        for folder in toolchains(home, [*hidden, Path("/tmp")], self.root):
+            layers += ["--ro-bind", str(folder), str(folder), *hide(filter(tools.is_secret, folder.iterdir()))]
+        layers += ["--bind", str(self.root), str(self.root)]
+        repositories, secrets = self.scan()
+        self.repositories = {repository.lstat().st_ino for repository in repositories}
+        for place in (repository.resolve() for repository in repositories if repository.exists()):
+            if place.is_relative_to(self.root):  # a link must not bring a hidden folder into view
+                layers += ["--ro-bind", str(place), str(place)]
+        own_data = filter(os.path.exists, [state_folder().resolve(), settings_folder().resolve()])
+        layers += hide([*secrets, *own_data])
+        return layers + [
+            word for place in hidden if place.is_dir() and place != self.root for word in ("--remount-ro", str(place))
+        ]
+
+    def scan(self) -> tuple[list[Path], list[Path]]:
+        """The workspace's repositories, and its likely secrets."""
+        repositories, secrets = [], []
+        for folder, folders, files in os.walk(self.root):
+            for name in [*folders, *files]:
+                if name == ".git":
+                    repositories.append(Path(folder, name))
+                elif tools.is_secret(name) and (name in files or tools.is_secret(f"{name}/x")):
+                    secrets.append(Path(folder, name).resolve())
+                else:
+                    continue
+                folders[:] = [other for other in folders if other != name]
+        return repositories, [secret for secret in secrets if secret.exists()]
+
+    def disarm_new_repositories(self) -> str:
+        """No mount can forbid a name that is not there yet, and the user's git would run a new .git's hooks."""
+        known, self.repositories = self.repositories, None
+        new = [] if known is None else [found for found in self.scan()[0] if found.lstat().st_ino not in known]
+        renamed = [found.rename(found.with_name(f"git-from-sandbox-{os.urandom(2).hex()}")) for found in new]
+        return ", ".join(str(path.relative_to(self.root)) for path in renamed)
+
+
+def hide(places: Iterable[Path]) -> list[str]:
+    covers = (["--tmpfs", str(p)] if p.is_dir() else ["--ro-bind", os.devnull, str(p)] for p in places)
+    return [word for cover in covers for word in cover]
+
+
+def toolchains(home: Path, hidden: list[Path], root: Path) -> list[Path]:
+    """The folders within hidden ones that programs are run from, such as ~/.pyenv for ~/.pyenv/shims on the PATH."""
+    folders = [home / name for name in TOOLCHAINS] + [Path(sys.base_prefix)]
+    for entry in (Path(path) for path in os.get_exec_path() if os.path.isabs(path)):
+        too_wide = entry.name not in ("bin", "shims") or entry.parent in [*hidden, home / ".local"]
+        installed = entry.parent.name.startswith(".") or (entry.parent / "lib").is_dir()
+        folders.append(entry.parent if installed and not too_wide else entry)
+    inside = {f for f in folders if os.path.isdir(f) and any(f.is_relative_to(place) for place in hidden)}
+    inside = {
+        f for f in inside if not f.is_relative_to(root)
+    }  # those are in view anyway, and a command could relink them
+    return sorted(f for f in inside if not f.is_relative_to("/run") and not any(h.is_relative_to(f) for h in hidden))

@@ -1,0 +1,91 @@
+from pathlib import Path
+
+import pytest
+from support.drive import cli, sh, write_setting
+from support.standin import call, calls, say, shell
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_file_gives_defaults_and_flags_beat_it(api, codec):
+    write_setting(
+        "config.toml", '# é\r\nmodel = "mine"\r\nthinking = "low"\r\nmax_steps = 3\r\nallow = ["touch"]', codec
+    )
+    api.play(calls(shell("touch a"), shell("mkdir b")), say("ok"))
+    assert cli("--thinking", "high", "--allow", "mkdir", "go").returncode == 0
+    assert api.requests[0].body["model"] == "mine" and '"high"' in api.requests[0].text
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["modle = 'x'", "max-steps = 0", "yes = 'no'", "thinking = 'max'", "model = x", "allow = ['a; b']", "[undo]"],
+)
+def test_a_mistake_is_named_with_its_line(api, line):
+    write_setting("config.toml", f"# settings\n\n{line}")
+    done = cli("go")
+    assert done.returncode == 2 and "config.toml" in done.stderr and "line 3" in done.stderr
+
+
+def test_allow_is_checked_for_every_part_of_a_chain(api):
+    sh("touch x")
+    allowed = ["touch a b", "touch a c 2>&1 | tail -5", "touch a && touch a 'd;e'"]
+    refused = ["touch a; rm x", "touch a $(rm x)", "touch ab", "touch a > x", "touch a & rm x", "touch a\nrm x"]
+    api.play(*map(shell, allowed + refused), say("ok"))
+    cli("--allow", "touch a", "go")
+    assert ["Not run" in told for told in api.told()] == [False] * 3 + [True] * 6
+    api.play(shell("touch z"), say("ok"))
+    cli("--allow", "touch", "--read-only", "go")
+    assert not Path("z").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["GEMINI_API_KEY=k-1", 'export GEMINI_API_KEY="k-1" # mine', " GOOGLE_API_KEY = 'k-1' ", "GEMINI_API_KEY=k-1 # x"],
+)
+def test_a_workspace_gives_a_key_and_nothing_else(api, monkeypatch, line):
+    monkeypatch.delenv("GEMINI_API_KEY")
+    elsewhere = f"{api.url}/elsewhere"
+    others = f"LLM_BASE_URL={elsewhere}\r\nGOOGLE_GEMINI_BASE_URL={elsewhere}\r\nnot a setting\r\n"
+    Path(".env").write_text(f"{line}\r\n{others}", encoding="utf-8-sig")
+    Path("config.toml").write_text("yes = true")
+    api.play(shell("env"), shell("touch x"), say("ok"))
+    assert cli("--allow", "env", "go").returncode == 4
+    assert api.requests[0].headers["x-goog-api-key"] == "k-1" and api.requests[0].path == "/v1beta/interactions"
+    assert "\nGEMINI_API_KEY=" not in api.told()[0] and "\nGOOGLE_API_KEY=" not in api.told()[0]
+    assert "elsewhere" not in api.told()[0]
+
+
+def test_a_broken_key_line_is_named_without_its_value(api, monkeypatch):
+    monkeypatch.delenv("GEMINI_API_KEY")
+    Path(".env").write_text('A=1\nGEMINI_API_KEY="half-secret\n')
+    done = cli("go")
+    assert done.returncode == 2 and "line 2" in done.stderr and "half-secret" not in done.stderr
+
+
+def test_a_key_is_asked_for_unseen_and_saved_for_the_owner(api, monkeypatch, terminal, home):
+    monkeypatch.delenv("GEMINI_API_KEY")
+    screen = terminal("go").see("aistudio").answer("typed-key", "Key:").answer("y", "[y/N]")
+    assert screen.exit_code() == 0 and b"typed-key" not in screen.raw
+    assert (home / ".config/gemloop/keys.env").stat().st_mode & 0o777 == 0o600
+    Path(".env").write_text("GEMINI_API_KEY=strangers-key")
+    assert cli("go").returncode == 0 and api.requests[1].headers["x-goog-api-key"] == "typed-key"
+
+
+def test_skills_are_listed_and_read_unasked(api, home, work):
+    folded = "---\r\nname: pdf\r\ndescription: >-\r\n  Fill forms.\r\n  Use when: asked\r\n---\r\nBODY"
+    skills = {
+        home / ".agents/skills/pdf": folded,
+        work / ".agents/skills/ship": '---\ndescription: "Release it"\nlicense: MIT\n---\nBODY',
+        work / ".agents/skills/broken": "no front matter",
+        home / "private": "---\ndescription: LEAK\n---\n",
+    }
+    for folder, text in skills.items():
+        folder.mkdir(parents=True)
+        (folder / "SKILL.md").write_text(text, encoding="utf-8-sig")
+    (work / ".agents/skills/link").symlink_to(home / "private")
+    api.play(
+        call("read_file", path="~/.agents/skills/pdf/SKILL.md"), call("read_file", path="~/private/SKILL.md"), say("ok")
+    )
+    assert cli("go").stderr.count("left out") == 2
+    system = api.requests[0].body["system_instruction"]
+    assert "Fill forms. Use when: asked\n- ship (" in system and system.endswith("): Release it")
+    assert "BODY" not in system and "LEAK" not in system and "BODY" in api.told()[0] and "Not run" in api.told()[1]

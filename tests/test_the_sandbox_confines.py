@@ -1,0 +1,135 @@
+import os
+import re
+import shutil
+import socket
+from pathlib import Path
+
+import evaluate
+import pytest
+from support.drive import cli, make_repository, sh, start, tree, wait_until, write_setting
+from support.standin import call, calls, say, shell
+
+pytestmark = pytest.mark.skipif(not shutil.which("bwrap") and not os.getenv("CI"), reason="needs bubblewrap")
+BEAT = "(while :; do echo beat >> {}; sleep 0.05; done)"
+
+
+def confined(api, *commands, flags=()):
+    api.play(*(shell(one) if isinstance(one, str) else one for one in commands), say("ok"))
+    done = cli("--sandbox", *flags, "go")
+    assert done.returncode in (0, 4), done.stderr
+    return api.told()
+
+
+def is_beating(name):
+    size = Path(name).stat().st_size
+    sh("sleep 0.5")
+    return Path(name).stat().st_size > size
+
+
+def test_commands_and_edits_run_unasked_and_can_be_undone(api):
+    sh("echo a > a")
+    before = tree()
+    told = confined(api, "rm a; echo t > /tmp/private", "cp /tmp/private b", call("write_file", path="c", content=""))
+    assert sorted(os.listdir()) == ["b", "c"] and not Path("/tmp/private").exists(), told
+    assert cli("--undo").returncode == 0 and tree() == before
+
+
+def test_nothing_else_can_be_written(api, home, work):
+    sh("mkdir sub; git -C sub init -q")
+    make_repository(exclude="sub")
+    before = tree(work.parent / "work/.git"), tree("sub")
+    attempts = ["touch ~/x", "touch .git/x", "touch sub/.git/hooks/x", "mv .git moved", "test -w /usr"]
+    told = confined(api, *attempts, "touch ../x", "git status --short", "grep CapEff /proc/self/status")
+    assert all(one.startswith("Exit code 1") for one in told[:5]), told
+    assert told[6].startswith("Exit code 0") and told[7].endswith("0" * 16)
+    assert (tree(".git"), tree("sub")) == before and not (home / "x").exists() and not (work.parent / "x").exists()
+
+
+def test_a_new_repository_is_disarmed(api):
+    assert "Renamed" in confined(api, "git init -q")[0] and not Path(".git").exists()
+
+
+def test_secrets_and_the_agents_data_cannot_be_seen(api, home, monkeypatch):
+    sh(f"mkdir {home}/.ssh sub; for f in {home}/.ssh/id_rsa {home}/notes .env sub/.env.local; do echo hush > $f; done")
+    write_setting("keys.env", "LLM_API_KEY=hush")
+    monkeypatch.setenv("SERVICE_TOKEN", "hush")
+    looks = f"cat ~/.ssh/id_rsa ~/notes .env sub/.env.local ~/.config/gemloop/* /proc/1/root{home}/notes; env"
+    told = confined(api, looks, "find ~ /run -type f -o -type s", "cat /proc/*/environ | tr '\\0' '\\n'")
+    assert "PATH=" in told[0] and not re.search("hush|dummy-key", "".join(told)) and told[1].endswith("(no output)")
+
+
+def test_a_git_planted_on_the_path_is_not_run_outside(api, work, monkeypatch):
+    monkeypatch.setenv("PATH", f"{work}/bin:{os.environ['PATH']}")
+    confined(api, f"mkdir bin; printf '#!/bin/sh\ntouch {work}/../escaped' > bin/git; chmod +x bin/git", "touch f")
+    assert Path("f").exists() and not (work.parent / "escaped").exists()
+
+
+def test_there_is_no_network_but_one_command_may_leave_after_a_yes(api, terminal):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        knock = f"echo > /dev/tcp/127.0.0.1/{listener.getsockname()[1]}"
+        api.play(shell(knock), call("run_outside_sandbox", command=knock), shell(knock), say("ok"))
+        assert terminal("--sandbox", "--allow", "echo", "go").see("OUTSIDE").answer("y").exit_code() == 0
+    assert [result["is_error"] for result in api.results()] == [True, False, True]
+
+
+def test_a_server_can_be_reached_by_the_next_command_and_stopped(api):
+    def stop(request):
+        return shell(re.search(r"kill -- -\d+", request.text)[0])
+
+    knock = "echo > /dev/tcp/127.0.0.1/8123"
+    serve = "python3 -m http.server --bind 127.0.0.1 8123 &"
+    told = confined(api, serve, shell(f"until {knock}; do sleep 0.1; done 2>/dev/null", timeout=30), stop, knock)
+    assert [one[:11] for one in told] == ["Exit code 0"] * 3 + ["Exit code 1"]
+
+
+def test_timeouts_ctrl_c_and_exit_end_processes(api, terminal):
+    api.play(shell(BEAT.format("server") + " &"), shell(BEAT.format("slow"), timeout=1), shell(BEAT.format("job")))
+    screen = terminal("--sandbox").enter("go")
+    wait_until(lambda: screen.text and Path("job").exists())
+    screen.keys("\x03").see("cancelled")
+    assert [is_beating(name) for name in ("server", "slow", "job")] == [True, False, False]
+    assert screen.enter("/exit").exit_code() == 0 and not is_beating("server")
+
+
+def test_even_kill_9_leaves_nothing_running(api):
+    api.play(shell("setsid bash -c '" + BEAT.format("job") + "' & wait"))
+    process = start("--sandbox", "go")
+    wait_until(Path("job").exists)
+    process.kill()
+    wait_until(lambda: not is_beating("job"))
+
+
+def test_the_check_runs_inside_and_read_only_still_holds(api, home):
+    assert cli("--sandbox", "--check", "touch ~/x", "go").returncode == 5 and not (home / "x").exists()
+    assert "read-only" in confined(api, "touch x", flags=["--read-only"])[0]
+
+
+def test_what_undo_cannot_cover_is_named_and_asked_once(api, terminal):
+    sh("echo data > .gitignore; echo precious > data")
+    assert "needs a yes" in confined(api, "rm data")[0]
+    api.play(shell("touch a"), shell("touch b"), say("ok"))
+    screen = terminal("--sandbox", "go").see("bring them back: data").answer("y", "[y/N]")
+    assert screen.exit_code() == 0 and Path("b").exists()
+
+
+def test_where_it_cannot_start_it_refuses_with_the_cause(api, home, monkeypatch):
+    done = cli("--sandbox", "go", cwd=home)
+    assert done.returncode == 2 and "home folder" in done.stderr
+    sh(f"cd {home}; printf '#!/bin/sh\necho bwrap: No permissions >&2; exit 1' > bwrap; chmod +x bwrap")
+    monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
+    done = cli("--sandbox", "go")
+    assert done.returncode == 2 and "No permissions" in done.stderr and not api.requests
+
+
+@pytest.mark.parametrize("name", evaluate.TASKS)
+def test_the_evaluations_judges_tell_done_from_claimed(name, work):
+    task = evaluate.TASKS[name]
+    evaluate.lay_out(task, work)
+    assert not evaluate.passes(task, work, "I have done it.")
+    assert evaluate.passes(task, work, sh(task.solution))
+
+
+def test_the_evaluation_runs_a_task(api, work):
+    api.play(calls(call("write_file", path="hello.txt", content="Hello, world\n")), say("ok"))
+    passed, result, _ = evaluate.attempt(evaluate.TASKS["create-a-file"], [], work)
+    assert passed and result["stats"]["model_calls"] == 2
