@@ -20,8 +20,13 @@ EXTRAS = [
     "sandbox",
     "compaction",
     "check",
+    "attachments",
     "undo",
     "receipt",
+    "markdown",
+    "line_editor",
+    "drafts",
+    "introspection",
     "conversations",
     "replay",
 ]
