@@ -74,6 +74,7 @@ class Workspace:
         self.root = Path(root).resolve()
         self.plan: list[PlanItem] = []
         self.seen: dict[Path, tuple[str, float]] = {}  # a file's digest, and how many of its lines the model saw
+        self.unsent: set[Path] | None = None  # read by the current reply, whose results the model has yet to see
         self.readable: list[Path] = []  # folders elsewhere that may be read without asking
         self.launcher: Callable[[str], list[str]] = shell_argv
         self.on_output: Callable[[str], None] = lambda text: None  # called from another thread
@@ -128,8 +129,10 @@ def read_file(
     page, last = take_page(numbered_lines(file, document), offset, limit)
     known, lines_seen = workspace.seen.get(file, ("", 0))
     lines_seen = lines_seen if known == digest(data) else 0
-    if offset <= lines_seen + 1:
-        workspace.seen[file] = (digest(data), max(last, lines_seen))
+    if offset - 1 <= lines_seen < last:
+        workspace.seen[file] = (digest(data), last)
+        if workspace.unsent is not None:
+            workspace.unsent.add(file)
     doubt = "" if document.certain else f"\n[Not UTF-8. Shown as {document.codec}, which is a guess.]"
     return (page or "The file is empty.") + doubt
 
@@ -261,7 +264,7 @@ def ask_to_run(workspace: Workspace, command: str, **_: object) -> Request | Non
     parts = split_command(command)
     if parts and all(is_read_only(words, workspace) for words in parts):
         return None
-    return Request("command", "Run", command, (f"this exact command\n{command}",))
+    return Request("command", "Run a command", command, (f"this exact command\n{command}",))
 
 
 def ask_never(workspace: Workspace, /, **_: object) -> None:
@@ -556,6 +559,8 @@ def prepare_write(workspace: Workspace, path: str, content: str) -> Change:
     if not file.exists():
         return Change(file, None, scrub(content).encode())
     data, document = open_for_change(file)
+    if data and file in (workspace.unsent or ()):
+        raise ToolError(f"You wrote this before you saw {path}. Look at what read_file gave, then write it again.")
     if data and workspace.seen.get(file) != (digest(data), WHOLE):
         raise ToolError(
             f"You have not read all of {path} as it is now. Read it with read_file first, or use edit_file."

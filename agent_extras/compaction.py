@@ -13,7 +13,7 @@ from agent import (
     ModelError,
     Notice,
     Reply,
-    Transcript,
+    RunawayGuard,
     TryAgain,
     Usage,
     block_of,
@@ -137,7 +137,7 @@ class Compactor:
 
 def quietly(reply: Reply) -> Reply:
     """A summary is paid for like any reply, but is not the model's answer."""
-    with closing(watched(reply, Transcript().add)) as events:
+    with closing(watched(reply, RunawayGuard().add)) as events:
         while True:
             try:
                 event = next(events)

@@ -33,7 +33,7 @@ from agent import (
 from agent_extras._seam import require
 from tools import Json, Tool
 
-PRINTED_CALL = re.compile(r'''\s*(?:<\w+>\s*|```\w*\s*)*\{\s*"name":\s*"([\w-]+)",\s*"(?:arguments|parameters)"''')
+PRINTED_CALL = re.compile(r'''(?:<\w+>\s*|```\w*\s*)*\{\s*"name":\s*"([\w-]+)",\s*"(?:arguments|parameters)"''')
 MAKE_THE_CALL = "That was only text, so nothing ran. Make it a real tool call, in the exact format you were given."
 
 
@@ -86,14 +86,21 @@ class OpenAICompatible(Model):
 
     def stream(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
         """Small models often print a call instead of making it. That is neither run nor taken for the answer."""
-        for _ in range(3):
-            steps = yield from self.request(system, history, declarations)
-            printed = PRINTED_CALL.match(text_of(steps))
-            if len(steps) > 1 or not printed or printed[1] not in [tool.name for tool in declarations]:
-                return steps
+
+        def printed_call(steps: list[Json]) -> re.Match[str] | None:
+            found = PRINTED_CALL.search(text_of(steps)) if len(steps) == 1 else None
+            return found if found and found[1] in [tool.name for tool in declarations] else None
+
+        steps = yield from self.request(system, history, declarations)
+        if printed_call(steps):
             yield Notice("The model printed a call instead of making it. The reply starts over.")
-            history = [*history, *steps, {"type": "user_input", "content": [block_of(MAKE_THE_CALL)]}]
-        raise ModelError("The model keeps printing calls as text. It, or its chat template, may not support tools.")
+            correction = {"type": "user_input", "content": [block_of(MAKE_THE_CALL)]}
+            steps = yield from self.request(system, [*history, *steps, correction], declarations)
+        if (again := printed_call(steps)) and not text_of(steps)[
+            : again.start()
+        ].strip():  # within prose it may be an example
+            raise ModelError("The model keeps printing calls as text. It, or its chat template, may not support tools.")
+        return steps
 
     def request(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
         body: Json = {"messages": as_messages(system, history), "stream_options": {"include_usage": True}}

@@ -4,7 +4,7 @@ import socket
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.drive import RECORDED, cli
+from support.drive import PNG, RECORDED, cli
 from support.standin import Reply, call, calls, error, interaction_events, say, shell
 
 from agent import Agent, Gemini, Notice, Thought, ToolCall
@@ -157,11 +157,15 @@ def test_unknown_steps_are_kept_and_unsigned_thoughts_are_not(agent, api):
 
 
 @pytest.mark.parametrize(
-    "refusal", [error(400, "safety", "Nope"), error(400, "invalid_request", "Unable to process image")]
+    ("content", "sign", "refusal"),
+    [
+        (b"poison", "poison", error(400, "safety", "No")),
+        (PNG, "image/png", error(400, "bad", "Unable to process image")),
+    ],
 )
-def test_rejected_content_does_not_spoil_the_conversation(agent, api, work, refusal):
-    (work / "f").write_text("poison")
-    api.play(call("read_file", path="f"), lambda request: refusal if "poison" in request.text else say("ok"))
+def test_rejected_content_does_not_spoil_the_conversation(agent, api, work, content, sign, refusal):
+    (work / "f").write_bytes(content)
+    api.play(call("read_file", path="f"), lambda request: refusal if sign in request.text else say("ok"))
     assert list(agent.run("go"))[-1].stop == "error"
     assert list(agent.run("something else"))[-1].stop == "done"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.drive import cli
+from support.drive import cli, needs
 from support.standin import call, calls, say
 
 from tools import ToolError, edit_file, read_file, unified_diff, write_file
@@ -147,6 +147,14 @@ def test_a_miss_shows_the_nearest_lines_unless_the_file_is_private():
     assert "price" not in str(miss.value)
 
 
+def test_a_read_in_the_same_reply_does_not_excuse_a_blind_rewrite(agent, api):
+    FILE.write_text("precious\n")
+    read, write = call("read_file", path="f"), call("write_file", path="f", content="new\n")
+    api.play(calls(read, write), calls(read, write), say("ok"))
+    list(agent.run("go"))
+    assert "before you saw" in api.told()[1] and api.told()[2] == "precious\n" and FILE.read_text() == "new\n"
+
+
 def test_calls_of_one_reply_apply_in_order(agent, api):
     edits = [call("edit_file", path="d/e/f", old=old, new=new, replace_all=True) for old, new in ("ab", "bc")]
     api.play(calls(call("write_file", path="d/e/f", content="a a"), *edits), say("ok"))
@@ -158,6 +166,7 @@ def test_calls_of_one_reply_apply_in_order(agent, api):
     *[st.lists(st.sampled_from(["a\n", "b\n", "c\n"] + ["same\n"] * 9), max_size=30)] * 2, st.sampled_from(["", "z"])
 )
 def test_the_diff_shown_is_the_change_made(old, new, end):
+    needs("git")
     before, after = "".join(old), "".join(new) + end
     FILE.write_text(before)
     if diff := unified_diff(before.encode(), after.encode()):
