@@ -583,11 +583,16 @@ def prepare_edit(workspace: Workspace, path: str, old: str, new: str, replace_al
     newline = "\r" if document.newline == "\r" else r"(?:\r\n|(?<!\r)\n)"
     expression = re.compile(newline.join(map(re.escape, old.split("\n"))))
     first = expression.search(document.text)
-    if not first:  # nobody has been asked yet, so a private file's lines must not be quoted
-        hint = "" if workspace.why_private(path) else nearest_lines(document.plain, old)
-        raise ToolError(f"`old` is not in {path}. Copy it exactly from the file, with its indentation.{hint}")
+
+    def hint() -> str:  # nobody has been asked yet, so a private file's lines must not be quoted
+        return "" if workspace.why_private(path) else nearest_lines(document.plain, old)
+
+    if not first:
+        raise ToolError(f"`old` is not in {path}. Copy it exactly from the file, with its indentation.{hint()}")
     if not replace_all and expression.search(document.text, first.start() + 1):
-        raise ToolError(f"`old` occurs more than once in {path}. Add the lines around it, or set replace_all.")
+        raise ToolError(
+            f"`old` occurs more than once in {path}. Give whole lines, or replace_all to change each.{hint()}"
+        )
     replacement = functools.cache(lambda matched: fit(new, matched, document))
     text = expression.sub(lambda match: replacement(match[0]), document.text)
     return Change(file, data, text.encode(document.codec, "surrogateescape"))
@@ -625,7 +630,8 @@ def fit(new: str, replaced: str, document: Document) -> str:
 def nearest_lines(text: str, old: str) -> str:
     lines, wanted = [line[:300] for line in text.split("\n", 20_000)], old.strip().split("\n")[0][:300]
     bare = [line.strip() for line in lines]
-    if not (close := difflib.get_close_matches(wanted.strip(), bare, n=1, cutoff=0.4)):
+    holding = [line for line in bare if wanted and wanted in line]
+    if not (close := holding or difflib.get_close_matches(wanted.strip(), bare, n=1, cutoff=0.4)):
         return ""
     start = max(0, bare.index(close[0]) - 2)
     return f" The nearest lines, from line {start + 1}:\n" + "\n".join(lines[start : start + old.count("\n") + 5][:40])

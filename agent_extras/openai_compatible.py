@@ -34,7 +34,7 @@ from agent_extras._seam import require
 from tools import Json, Tool
 
 PRINTED_CALL = re.compile(r'''(?:<\w+>\s*|```\w*\s*)*\{\s*"name":\s*"([\w-]+)",\s*"(?:arguments|parameters)"''')
-MAKE_THE_CALL = "That was only text, so nothing ran. Make it a real tool call, in the exact format you were given."
+MAKE_THE_CALL = "That was text, so nothing ran. Reply with only the call, in your tool format (such as <tool_call>)."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
