@@ -126,6 +126,7 @@ class Agent:
             result.stop = error.stop
             if isinstance(error, Rejected):
                 withhold(self.history, images=isinstance(error, ImageRejected))
+                self.workspace.seen.clear()
             yield Notice(str(error))
         finally:
             result.todos, result.stats.hit_limit = list(self.workspace.plan), result.stop == "max_steps"
@@ -361,10 +362,10 @@ def explain(error: Exception) -> str:
 class LoopDetector:
     """A loop is repetition without progress: the same calls, giving the same results."""
 
-    # Durations, clock times and the names of logs differ from run to run, and are no progress.
+    # Durations, clock times, addresses and temporary names differ from run to run, and are no progress.
     NOISE = re.compile(
-        r"\b\d[\d.]{0,15} ?(?:[mµun]?s|secs?|seconds?|min)\b|\b\d+m[\d.]+s|(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?"
-        r"|duration_ms:? [\d.]+|\w{8}\.log|kill -- -\d+|\d+ bytes cut"
+        r"\b\d[\d.]{0,25} ?(?:[mµun]?s|m?secs?|(?:milli)?seconds?|min)\b|\b\d+m[\d.]+s|duration_ms:? [\d.]+"
+        r"|(?<!\d)\d\d?:\d\d(?::\d\d[.,]?|\.)\d*|0x[0-9a-f]{8,}|pytest-\d+|\w{8}\.log|kill --[ \d-]+|\d+ bytes cut"
     )
 
     def __init__(self) -> None:
@@ -613,8 +614,6 @@ def assemble(events: Iterator[Json], steps: list[Json]) -> Generator[Event, None
             usage = event["interaction"].get("usage") or {}
             sent, cached, said, thought = (int(usage.get(f"total_{kind}_tokens") or 0) for kind in TOKEN_KINDS)
             yield Usage(sent, cached, said + thought)
-            with suppress(Exception):  # reading to the end lets the connection be used again
-                list(events)
             return dict(event["interaction"])
     raise TryAgain("The reply was cut off.")
 
@@ -639,7 +638,8 @@ def classify(status: int | None, body: object, retry_after: str = "") -> ModelEr
     wait = read_delay(message) or (int(retry_after) if retry_after.isdecimal() else None)
     said = f"{code} {message}".lower()
     if code in ("safety", "recitation", "prohibited_content", "spii", "blocklist", "content_blocked"):
-        return (ModelError if code == "recitation" else Rejected)(f"The API blocked this ({code}): {message}")
+        blocked = f"The API blocked this ({code}): {message}"
+        return ModelError(blocked) if code == "recitation" else Rejected(f"{blocked} The latest input is now left out.")
     if status == 413 or re.search("token count exceeds|context.(length|size|window)", said):
         return ContextFull(f"The conversation no longer fits the model; /clear starts a new one. {message}")
     if status == 401 or "api key not valid" in said:

@@ -31,7 +31,7 @@ import unicodedata
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypedDict, TypeVar
@@ -218,7 +218,7 @@ class Request:
 
     kind: str  # "read", "edit", "command" or "tool"
     title: str
-    detail: str  # the whole command, diff or path
+    detail: str = field(compare=False)  # the whole command, diff or path
     scopes: tuple[str, ...] = ()  # "always" grants the first of these; an earlier grant of any of them is a yes
     path: Path | None = None
     digest: str = ""  # of the file as it was when the diff was made
@@ -230,10 +230,10 @@ class Request:
 
 EDITS_INSIDE = "edits inside the workspace"
 SECRET = re.compile(
-    r"""(^|/)( \.env(\.(?!example|sample|template)[^/]*)? | [^/]*\.(env|pem|key|p12|pfx|jks|kdbx)
-    | id_(rsa|dsa|ecdsa|ed25519)\w* | \.?(credentials|secrets?)(\.(json|toml|ya?ml))?
-    | \.(envrc|netrc|npmrc|pypirc|pgpass|git-credentials) )$
-    | (^|/)\.(ssh|aws|gnupg|kube|config/gcloud|config/gemloop)(/|$)""",
+    r"""(^|/)( \.env([-_.](?!example|sample|template)[^/]*)? | [^/]*\.(env|pem|key|p12|pfx|jks|kdbx|tfvars|tfstate)
+    | id_(rsa|dsa|ecdsa|ed25519)\w* | \.(envrc|netrc|npmrc|pypirc|pgpass|git-credentials) | \.?(credentials|secrets?)
+    | \.?(credentials|secrets?|client_secret|service.account)([-_./][^/]*)?\.(json|toml|ya?ml|txt) | secrets?/[^/.]+
+    )(~|\.(bak|old|orig|backup))?$ | (^|/)\.(ssh|aws|gnupg|kube|config/gcloud|config/gemloop)(/|$)""",
     re.VERBOSE | re.IGNORECASE,
 )
 
@@ -261,7 +261,7 @@ def ask_to_change(prepare: Callable[..., "Change"], workspace: Workspace, **argu
 
 
 def ask_to_run(workspace: Workspace, command: str, **_: object) -> Request | None:
-    parts = split_command(command)
+    parts = split_command(command.strip(" \n"))
     if parts and all(is_read_only(words, workspace) for words in parts):
         return None
     return Request("command", "Run a command", command, (f"this exact command\n{command}",))
@@ -289,7 +289,7 @@ RULES: dict[Callable[..., Any], Callable[..., Request | None]] = {
 # The programs that only read, each with the options that keep it so. An option that is not listed asks.
 GIT_OPTIONS = (
     r"-[sbpuwn]+|-[nU]?\d+|--(oneline|short|branch|porcelain|cached|staged|all|graph|decorate|reverse|patch|no-patch"
-    r"|no-merges|no-color|name-only|name-status|(num|short)?stat|(pretty|format|since|until|author|grep|date)=.*)"
+    r"|no-merges|check|no-color|name-only|name-status|(num|short)?stat|(pretty|format|since|until|author|grep|date)=.*)"
 )
 READ_ONLY = {
     "ls": r"-[aAlhtrSRdFips1]+",
@@ -309,7 +309,8 @@ WORD = r"""(?:[\w./:=@%+,^-]|(?<=\w)~|'[^'\0]*'|"[^"$`\\\0]*")++"""
 SEPARATOR = r"&&|\|\||[|;]"
 HARMLESS_GIT_SETTING = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol)"
-    r"|remote\..*\.(url|pushurl|fetch|tagopt|gh-resolved)|(branch|user|init|pull|push|color|lfs)\..*|commit\.gpgsign"
+    r"|remote\..*\.(url|pushurl|fetch|tagopt|gh-resolved)|(branch|user|init|pull|push|fetch|color|lfs)\..*"
+    r"|core\.(hookspath|untrackedcache)|commit\.gpgsign|gc\.auto|merge\.ff"
 )
 
 
@@ -331,8 +332,10 @@ def is_read_only(words: list[str], workspace: Workspace) -> bool:
     for word in words[length:]:
         if word.startswith("-") and word != "--" and not re.fullmatch(options, word):
             return False
-        # Any word may be a path, and so may the end of git's HEAD:path.
-        if words[0] != "echo" and any(workspace.why_private(f"{workspace.root / w}") for w in (word, *word.split(":"))):
+        # Any word may be a path, and so may the end of git's HEAD:path. A pattern is harmless unless it is one.
+        paths = [workspace.root / part for part in (word, *word.split(":"))]
+        paths = [path for path in paths if words[0] not in ("grep", "echo") or os.path.lexists(path)]
+        if any(workspace.why_private(str(path)) for path in paths):
             return False
     return words[0] != "git" or git_runs_nothing(workspace.root)
 
@@ -357,7 +360,15 @@ def git(folder: Path, *arguments: str) -> str | None:
     """The output of a git query, or None if there is no git or no repository."""
     argv = [git_program(), "-c", "core.fsmonitor=false", *arguments]
     with suppress(OSError, subprocess.SubprocessError):
-        done = subprocess.run(argv, cwd=folder, env=command_environment(), input=b"", capture_output=True, timeout=20)
+        done = subprocess.run(
+            argv,
+            cwd=folder,
+            env=command_environment(),
+            input=b"",
+            capture_output=True,
+            timeout=20,
+            start_new_session=True,
+        )
         return None if done.returncode else os.fsdecode(done.stdout)
     return None
 
@@ -522,7 +533,7 @@ def find_matches(pattern: str, start: Path, glob: str, root: Path) -> Iterator[s
         with suppress(OSError, ToolError):
             document = decode(read_start(file)[0])
             for number, line in numbered_lines(file, document) if document else ():
-                if match := expression.search(line):
+                if match := expression.search(line.removesuffix("\n")):
                     begin = max(0, match.start() - 100) if len(line) > 300 else 0
                     yield f"{name}:{number}: {line[begin : begin + 300].rstrip()}"
 
@@ -538,11 +549,11 @@ def print_matches(pattern: str, start: str, glob: str, root: str) -> None:
 
 # How is a file changed without losing anything?
 
-PLACEHOLDER = re.compile(
-    r"(?im)^[ \t]*(?:#|//|/\*|<!--|--|\{/\*|(?=\.\.\.|…))[ \t(\[]*(?:"
-    r"(?=.*(?:\.\.\.|…)).*\b(?:rest|existing|other|remaining|previous|unchanged|same|omitted|as before)\b"
-    r"|(?:the )?(?:rest of|existing|remaining|other)\b.*\b(?:unchanged|the same|as before|omitted|here)\b).*"
-)
+# A comment where code should be, such as "# ... rest unchanged". The second kind is also found in honest comments.
+COMMENT = r"(?i)(?:(?:^|\s)(?:#|//|/\*|<!--|--|\{/\*)|^\s*\[?(?=\.\.\. |…))[ (\[]*"
+OTHERS = r"(?:the )?(?:rest|existing|other|more|remaining|previous)\b"
+SURE_FILLER = re.compile(rf"{COMMENT}(?:(?:\.\.\.|…) ?\(?{OTHERS}|{OTHERS}.*(?:unchanged|the same|as before|omitted))")
+LIKELY_FILLER = re.compile(rf"{COMMENT}(?:\.\.\.|…|.*\b(?:rest of|existing code|unchanged|as before|omitted))")
 
 
 @dataclass
@@ -569,6 +580,8 @@ def prepare_write(workspace: Workspace, path: str, content: str) -> Change:
     if body and content:
         content = content.removesuffix("\n") + ("\n" if document.plain.endswith("\n") else "")
     text = document.text.removesuffix(body) + fit(content, body, document)
+    if data and text == document.text:
+        raise ToolError(f"{path} already has this content. (Line ends and the final newline are always kept.)")
     return Change(file, data, text.encode(document.codec, "surrogateescape"))
 
 
@@ -614,9 +627,16 @@ def open_for_change(file: Path) -> tuple[bytes, Document]:
 
 def fit(new: str, replaced: str, document: Document) -> str:
     """Give new text the line ends of the text that it replaces, or refuse it if it would do harm."""
-    for comment in PLACEHOLDER.findall(new):
-        if comment.strip() not in replaced and set(replaced.splitlines()) - set(new.splitlines()) and "\n" in replaced:
-            raise ToolError(f"{comment.strip()!r} stands in place of real content. Write it all out, or edit less.")
+    old_lines, new_lines = set(replaced.splitlines()), set(new.splitlines())
+    dropped, written = old_lines - new_lines, new_lines - old_lines
+    filler = LIKELY_FILLER if len(dropped) > len(written) + 3 else SURE_FILLER
+    for line in written if dropped and len(old_lines) > 1 else ():
+        if filler.search(line) or SURE_FILLER.search(line):
+            raise ToolError(f"{line.strip()!r} stands in place of real content. Write it all out, or edit less.")
+    if "\ufffd" in new and scrub(replaced) != replaced:
+        raise ToolError(
+            "The file has stray bytes, shown as \ufffd, which this would destroy. Use edit_file around them."
+        )
     added = "".join(sorted(character for character in set(new) - set(replaced) if not character.isascii()))
     if added and not document.certain:
         raise ToolError(f"The file is not UTF-8 and its encoding cannot be told, so {added!r} cannot be added safely.")
@@ -628,36 +648,49 @@ def fit(new: str, replaced: str, document: Document) -> str:
 
 
 def nearest_lines(text: str, old: str) -> str:
-    lines, wanted = [line[:300] for line in text.split("\n", 20_000)], old.strip().split("\n")[0][:300]
-    bare = [line.strip() for line in lines]
-    holding = [line for line in bare if wanted and wanted in line]
-    if not (close := holding or difflib.get_close_matches(wanted.strip(), bare, n=1, cutoff=0.4)):
+    lines, wanted = [line[:300] for line in text.split("\n", 200_000)], old.strip().split("\n")[0].strip()
+    words = set(re.findall(r"\w+", wanted))
+    # Shared words pick a few candidates quickly; difflib, which is slow, picks among those.
+    few = sorted(lines, key=lambda line: (wanted not in line, -len(words.intersection(re.findall(r"\w+", line)))))[:200]
+    if not (close := few[:1] if wanted in few[0] else difflib.get_close_matches(wanted[:300], few, n=1, cutoff=0.3)):
         return ""
-    start = max(0, bare.index(close[0]) - 2)
+    start = max(0, lines.index(close[0]) - 2)
     return f" The nearest lines, from line {start + 1}:\n" + "\n".join(lines[start : start + old.count("\n") + 5][:40])
 
 
-def unified_diff(before: bytes | None, after: bytes | None) -> str:
+class TimedMatcher(difflib.SequenceMatcher[str]):
+    """difflib can take minutes. Out of time, this finds no more common lines: the diff is longer, and still exact."""
+
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        super().__init__(None, old, new)
+        self.deadline = time.monotonic() + 2
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> difflib.Match:
+        old, new = self.a[alo:ahi], self.b[blo:bhi]  # type: ignore[attr-defined]
+        head, tail = len(os.path.commonprefix([old, new])), len(os.path.commonprefix([old[::-1], new[::-1]]))
+        if max(head, tail) > 20 or time.monotonic() > self.deadline:
+            ending = difflib.Match(alo + len(old) - tail, blo + len(new) - tail, tail)
+            return ending if tail > head else difflib.Match(alo, blo, head)
+        return super().find_longest_match(alo, ahi, blo, bhi)
+
+
+def unified_diff(before: bytes | None, after: bytes) -> str:
     """The difference between two versions of a text file, with no file header."""
-    document = decode(before or b"") or Document(
-        "", "utf-8"
-    )  # the new text is shown as it was written, not guessed anew
-    newline = document.newline if after and document.newline.encode(document.codec) in after else "\n"
-    texts = (
-        document.text,
-        (after or b"").decode(document.codec, "replace" if "-1" in document.codec else "surrogateescape"),
-    )
-    old, new = (io.StringIO(text.removeprefix("\ufeff").replace(newline, "\n")).readlines() for text in texts)
-    # difflib is slow on large files, so it gets only the part that differs.
-    head = max(0, len(os.path.commonprefix([old, new])) - 3)
-    tail = max(0, len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]])) - 6)
-    lines = list(difflib.unified_diff(old[head : len(old) - tail], new[head : len(new) - tail]))[2:]
-    for index, line in enumerate(lines):
-        if line.startswith("@@"):
-            lines[index] = re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + head), line)
-        elif not line.endswith("\n"):
-            lines[index] += "\n\\ No newline at end of file\n"
-    return "".join(lines)
+    document = decode(before or b"") or Document("", "utf-8")
+    errors = "replace" if document.codec in WIDE_CODECS else "surrogateescape"
+    texts = [text.removeprefix("\ufeff") for text in (document.text, after.decode(document.codec, errors))]
+    newline = document.newline if document.newline in texts[1] else "\n"  # line ends show only if they change
+    old, new = (io.StringIO(text.replace(newline, "\n")).readlines() for text in texts)
+    lines = []
+    for hunk in TimedMatcher(old, new).get_grouped_opcodes():
+        (_, a, _, b, _), (_, _, a_end, _, b_end) = hunk[0], hunk[-1]
+        lines.append(f"@@ -{a + (a_end > a)},{a_end - a} +{b + (b_end > b)},{b_end - b} @@\n")
+        for tag, a, a_end, b, b_end in hunk:
+            lines += [(" " if tag == "equal" else "-") + line for line in old[a:a_end]]
+            lines += ["+" + line for line in new[b:b_end] if tag != "equal"]
+    return "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)
 
 
 def save(file: Path, data: bytes, new_mode: int = 0o666) -> None:
@@ -713,6 +746,7 @@ class Job:
     """A running command. A thread drains its output, so that a server left behind never blocks on a full pipe."""
 
     def __init__(self, command: str, workspace: Workspace) -> None:
+        workspace.logs.mkdir(mode=0o700, exist_ok=True)  # something may have cleaned the temporary folder
         self.log = workspace.logs / f"{os.urandom(4).hex()}.log"
         self.head, self.tail, self.size = bytearray(), bytearray(), 0
         self.on_output: Callable[[str], None] | None = workspace.on_output
@@ -724,7 +758,7 @@ class Job:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            start_new_session=True,  # no terminal to ask a password on, and one group to end
+            start_new_session=True,  # no terminal to ask a password on, and one session to end
         )
         workspace.processes[:] = [*filter(is_running, workspace.processes), self.process]
         self.reader = threading.Thread(target=self.drain, args=(self.process.stdout, log), daemon=True)
@@ -749,27 +783,38 @@ class Job:
         data = bytes(self.head + (b"\n[... cut ...]\n" if cut else b"") + self.tail)
         output = last_state((decode(data) or Document(data.decode(errors="replace"), "utf-8")).text).rstrip()
         if is_running(self.process):
-            stop = f"kill -- -{self.process.pid}"
+            stop = stop_command(self.process)
             output += f"\n[Still running in the background. Its log, for read_file: {self.log} To stop it: {stop}]"
-        elif self.size > PAGE_BYTES:
+        elif max(self.size, len(scrub(output).encode())) > PAGE_BYTES:
             output += f"\n[The output, up to 50 MB, for read_file or search: {self.log}]"
         elif not self.reader.is_alive():
             self.log.unlink(missing_ok=True)
         return f"{status}\n{output or '(no output)'}"
 
 
-def is_running(process: subprocess.Popen[bytes]) -> bool:
-    """Whether anything is left of the process's group."""
-    running = process.poll() is None
+def groups_of(process: subprocess.Popen[bytes]) -> set[int]:
+    """The process groups left in a command's session. Programs such as `timeout` start one of their own."""
+    groups = set()
     if sys.platform != "win32":
         with suppress(OSError):
             os.killpg(process.pid, 0)
-            return True
-    return running
+            groups.add(process.pid)
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else [])):
+            with suppress(OSError):
+                groups |= {os.getpgid(pid)} if os.getsid(pid) == process.pid else set()
+    return groups
+
+
+def is_running(process: subprocess.Popen[bytes]) -> bool:
+    return process.poll() is None or bool(groups_of(process))
+
+
+def stop_command(process: subprocess.Popen[bytes]) -> str:
+    return "kill --" + "".join(f" -{group}" for group in sorted(groups_of(process)))
 
 
 def end_processes(processes: list[subprocess.Popen[bytes]]) -> None:
-    """End each one's whole group: politely, and after a second or a second Ctrl-C by force."""
+    """End all that each one started: politely, and after a second or a second Ctrl-C by force."""
 
     def send(force: bool) -> None:
         for process in filter(is_running, processes):
@@ -777,7 +822,8 @@ def end_processes(processes: list[subprocess.Popen[bytes]]) -> None:
                 if sys.platform == "win32":
                     subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
                 else:
-                    os.killpg(process.pid, signal.SIGKILL if force else signal.SIGTERM)
+                    for group in groups_of(process):
+                        os.killpg(group, signal.SIGKILL if force else signal.SIGTERM)
 
     with suppress(KeyboardInterrupt):
         send(force=False)
@@ -804,8 +850,15 @@ def scrub(text: str) -> str:
 
 def last_state(output: str) -> str:
     """Output as a terminal would leave it: without codes, and with only the last drawing of each progress bar."""
-    drawings = (re.split(r"\r|\x1b\[[01]?G", line) for line in output.split("\n"))
-    return "\n".join(next(filter(None, (CONTROL_CODE.sub("", d) for d in reversed(line))), "") for line in drawings)
+    lines: list[str] = []
+    for line in output.split("\n"):
+        if "\b" in line:
+            line = re.sub(r"([^\b]*+)(\x08*)", lambda run: run[1][: max(0, len(run[1]) - len(run[2]))], line)
+        rows_up = sum(int(count or 1) for count in re.findall(r"\x1b\[(\d{0,4})[AF]", line))
+        del lines[max(0, len(lines) - rows_up) :]
+        drawings = (CONTROL_CODE.sub("", drawing) for drawing in reversed(re.split(r"\r|\x1b\[[01]?G", line)))
+        lines.append(next(filter(None, drawings), ""))
+    return "\n".join(lines)
 
 
 def gate(text: str) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 import tools
 from agent import UsageError
 from agent_extras._folders import save_private
-from agent_extras._snapshots import State, Store
+from agent_extras._snapshots import State, Store, blob_id
 
 VERSION = 1
 TASKS_KEPT, DAYS_KEPT = 50, 90
@@ -28,7 +28,7 @@ class Changes:
     head: str = ""  # the commit that the user's repository was on
     paths: dict[str, Pair] = field(default_factory=dict)  # before the task, and after it
     mixed: list[str] = field(default_factory=list)  # changed by someone else between two of the task's calls
-    arrived: list[str] = field(default_factory=list)  # older than the call that brought them: perhaps the only copy
+    arrived: list[str] = field(default_factory=list)  # contents that came from where undo does not watch
     undone: int = 0  # when it was undone, in nanoseconds; a task that begins later ends the chance to redo it
 
     def add(self, before: dict[str, State], after: dict[str, State]) -> bool:
@@ -38,6 +38,8 @@ class Changes:
             first, latest = self.paths.pop(path, (before.get(path), before.get(path)))
             if latest != before.get(path):
                 self.mixed.append(path)
+            if path in before and path in after and before[path].content in self.arrived:
+                self.arrived.append(after[path].content)  # edited since, it is still the only copy
             if first != after.get(path):
                 self.paths[path] = (first, after.get(path))
         return bool(changed)
@@ -117,8 +119,6 @@ def apply(store: Store, changes: Changes, undo: bool) -> Outcome:
                 outcome.skipped[path] = "it is not empty"
             else:
                 file.rmdir()
-        elif not current.is_kept or (undo and path in changes.arrived):
-            outcome.skipped[path] = "it may be the only copy"
         else:
             file.unlink()
 
@@ -127,6 +127,8 @@ def apply(store: Store, changes: Changes, undo: bool) -> Outcome:
             (store.root / path).mkdir(parents=True, exist_ok=True)
         elif wanted.is_kept:
             store.put(path, wanted, fetch(wanted.content))
+        elif (current := now.get(path)) and current.content == wanted.content:
+            (store.root / path).chmod(stat.S_IMODE(wanted.mode))
         else:
             outcome.skipped[path] = "it was too large to keep, or unreadable"
 
@@ -138,6 +140,16 @@ def apply(store: Store, changes: Changes, undo: bool) -> Outcome:
     for path, (current, wanted) in list(moves.items()):
         if wanted in movable and not current:
             attempt(path, partial(move_back, path, movable.pop(wanted)))
+    # Nothing is deleted or overwritten if it came from elsewhere, or was moved from a path that is being skipped.
+    homeless = {state.content for path in outcome.skipped if (state := changes.paths[path][not undo])}
+    precious = homeless.union(changes.arrived if undo else ()) - {"", blob_id(b"")}
+    for path, (current, wanted) in moves.items():
+        if (
+            current
+            and (not current.is_kept or current.content in precious)
+            and current.content != (wanted and wanted.content)
+        ):
+            outcome.skipped[path] = "it may be the only copy"
     for path, (current, wanted) in reversed(moves.items()):  # the deepest first
         if current and (not wanted or wanted.is_folder != current.is_folder):
             attempt(path, partial(remove, path, current))
@@ -152,10 +164,18 @@ def apply(store: Store, changes: Changes, undo: bool) -> Outcome:
     return outcome
 
 
-def diffs(store: Store, changes: Changes, paths: list[str]) -> Iterator[tuple[str, str | None]]:
+def line_counts(store: Store, changes: Changes) -> dict[str, list[int]]:
+    paths = [path for path in changes.files() if all(state.is_kept for state in changes.paths[path] if state)][:200]
+    pairs = [
+        (old.content if old else "", new.content if new else "") for old, new in map(changes.paths.__getitem__, paths)
+    ]
+    return {paths[n]: counts for n, counts in store.count_lines(pairs).items()}
+
+
+def diffs(store: Store, changes: Changes) -> Iterator[tuple[str, str | None]]:
     """Each file's diff, or None for one that is large or binary."""
     with store.blobs() as fetch:
-        for path in paths:
+        for path in changes.files():
             diff = None
             with suppress(OSError):
                 old, new = (fetch(state.content) if state and state.content else b"" for state in changes.paths[path])

@@ -1,4 +1,4 @@
-"""The file that holds one conversation. docs/formats.md describes it."""
+"""The file that holds one conversation. docs/conversations.md describes it."""
 
 import json
 import os

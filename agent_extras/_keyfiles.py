@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from agent import UsageError
+from agent import App, UsageError
 from agent_extras._folders import read_text, settings_folder
 from tools import KEY_NAMES
 
@@ -34,3 +34,16 @@ def find_keys(root: Path, complain: Callable[[str], object] = lambda message: No
                 elif value[2]:
                     sources[-1][named[1]] = value[2]
     return sources
+
+
+def redactor(app: App) -> Callable[[str], str]:
+    """A function that takes API keys out of text that is about to be stored."""
+    known = {key for source in find_keys(app.agent.workspace.root) for key in source.values()}
+
+    def redact(text: str) -> str:
+        for key in known | {app.agent.model.key}:
+            if len(key) >= 8:  # a local server's "ollama" or "none" is a word, not a secret
+                text = text.replace(key, "[key removed]")
+        return re.sub(r"(?<![A-Za-z0-9+/])AIza[\w-]{35}(?![\w+/=-])", "[key removed]", text)
+
+    return redact

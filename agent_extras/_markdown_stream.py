@@ -18,6 +18,7 @@ from rich.text import Text
 
 # HTML, entities and escapes are left as typed: in replies about code they are nearly always meant literally.
 INLINE = MarkdownIt("zero").enable(["backticks", "emphasis", "strikethrough", "link"])
+INLINE.normalizeLink = str  # type: ignore[method-assign, assignment]  # as written, not percent-encoded
 MARKS = {"**": "bold", "*": "italic", "~~": "strike"}
 # The terminal's own colours, which its theme keeps legible on a dark or a light background.
 COLOURS = {Token.Comment: "dim", Token.Keyword: "magenta", Token.String: "green", Token.Number: "cyan"}
@@ -25,7 +26,7 @@ COLOURS |= {Token.Name.Function: "bold", Token.Name.Class: "bold", Token.Name.Ta
 COLOURS |= {Token.Generic.Inserted: "green", Token.Generic.Deleted: "red"}
 WIDE = "\u2e80-\ud7af\uff00-\uffef"  # scripts that may break between any two characters
 FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})\s*(\S*).*")
-PREFIX = re.compile(r"(\s*)(#{1,6} +|[-*+] +|\d+[.)] +|> ?)?")
+PREFIX = re.compile(r"(\s*)((?<!\s\s)#{1,6} +|[-*+] +|\d+[.)] +|>(?: |$))?")
 HOLD_AT_MOST = 400  # characters; beyond that, an open * or ` is taken to be just a character
 
 
@@ -157,24 +158,28 @@ def is_open(source: str) -> bool:
 
 
 def inline(source: str) -> Text:
-    """Underscores are never emphasis here, nor is the * of 2*3*4 or src/**/*.py, since those are names and code."""
-    text, tokens = Text(), tokens_of(source)
-    opened: list[tuple[int, str, str]] = []  # where a span began, its style, and what to show as it closes
-    for token in tokens:
-        if token.type == "link_open":
-            opened.append((len(text), "underline", f" ({token.attrs['href']})"))
-            if token.attrs.get("title") or not re.search(r"[/.#]", token.attrs["href"]):  # as in handlers[key](event)
+    """Markup counts only around whole words. Otherwise it is code, as in __init__, 2*3*4, **/*.py or table[key](x)."""
+    text, tokens, address = Text(), tokens_of(source), ""
+    opened: list[tuple[int, bool]] = []  # where each open span began, and whether that was inside a word
+    for token, following in zip(tokens, [*tokens[1:], None], strict=False):
+        if token.nesting == 1:
+            opened.append((len(text), bool(re.search(r"[\w/.)\]]$", text.plain, re.ASCII))))
+            address = f" ({token.attrs['href']})" if token.type == "link_open" else address
+            if token.type == "link_open" and (
+                opened[-1][1] or "title" in token.attrs or not re.search("[/.#]", address)
+            ):
                 return Text(source)
-        elif token.nesting == 1:
-            literal = token.markup not in MARKS or re.search(r"[A-Za-z0-9/.)\]]$", text.plain)
-            opened.append((len(text), "", token.markup) if literal else (len(text), MARKS[token.markup], ""))
-            text.append(token.markup if literal else "")
+        elif token.type == "link_close":
+            text.stylize("underline", opened.pop()[0])
+            text.append(address)
         elif token.nesting == -1:
-            start, style, closing = opened.pop()
-            if style == "italic" and not re.match(r"\w", text.plain[start:]):  # as in *.py and test_*
-                return Text(source)
-            text.stylize(style, start)
-            text.append(closing)
+            start, inside_word = opened.pop()
+            runs_on = following and following.type == "text" and re.match(r"\w", following.content, re.ASCII)
+            is_pattern = re.match(r"[/*]|\.\w+ " if token.markup == "**" else r"\W", text.plain[start:])
+            if token.markup in MARKS and not (inside_word or runs_on or is_pattern):
+                text.stylize(MARKS[token.markup], start)
+            else:
+                text = text[:start].append(token.markup).append(text[start:]).append(token.markup)
         else:
             text.append(token.content, "cyan" if token.type == "code_inline" else "")
     return text

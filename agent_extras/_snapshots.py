@@ -10,14 +10,14 @@ import os
 import stat
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import tools
 from agent_extras._folders import make_private, save_private, workspace_folder
-from agent_extras._survey import FILE_BYTES, NotCovered, Survey, status_of, survey
+from agent_extras._survey import FILE_BYTES, NotCovered, Survey, status_of, statuses, survey
 
 SETTLED_NS = 2_000_000_000  # a file younger than this could change again without its times changing
 
@@ -60,8 +60,8 @@ class Store:
             self.index = json.loads(self.index_file.read_bytes())
         self.usable, self.kept = True, {blob for _, blob in self.index.values()}
 
-    def survey(self) -> Survey:
-        return survey(self.root, self.git_dir)
+    def survey(self, watched: Container[str] = ()) -> Survey:
+        return survey(self.root, self.git_dir, watched)
 
     def capture(self, found: dict[str, os.stat_result], whole: bool = False) -> dict[str, State]:
         """The state of each path. A file is read only if its times or size have changed since it was last read."""
@@ -96,7 +96,7 @@ class Store:
         return states
 
     def capture_paths(self, paths: list[str]) -> dict[str, State]:
-        return self.capture({path: status for path in paths if (status := status_of(self.root / path))})
+        return self.capture(statuses(self.root, paths))
 
     def read(self, path: str) -> bytes | None:
         file = os.path.join(self.root, path)
@@ -139,13 +139,22 @@ class Store:
         finally:
             draft.unlink(missing_ok=True)
 
+    def count_lines(self, pairs: list[tuple[str, str]]) -> dict[int, list[int]]:
+        """For each pair of blobs that are text, by its position: the lines added and removed. "" is no file."""
+        trees = [self.tree({str(n): pair[side] for n, pair in enumerate(pairs) if pair[side]}) for side in (0, 1)]
+        with self.git("diff-tree", "--numstat", *trees) as (_, output):
+            rows = [line.split() for line in output]
+        return {int(name): [int(added), int(removed)] for added, removed, name in rows if added != b"-"}
+
+    def tree(self, blobs: dict[str, str]) -> str:
+        with self.git("mktree", "--missing") as (feed, output):
+            feed.write("".join(f"100644 blob {blob}\t{name}\n" for name, blob in blobs.items()).encode())
+            feed.close()
+            return output.read().decode().strip()
+
     def prune(self, needed: set[str]) -> None:
         """Drop all other content. A day's grace protects what another running agent has just kept."""
-        with self.git("mktree", "--missing") as (feed, output):
-            blobs = sorted(needed | {blob for _, blob in self.index.values()})
-            feed.write("".join(f"100644 blob {blob}\t{blob}\n" for blob in blobs).encode())
-            feed.close()
-            tree = output.read().decode().strip()
+        tree = self.tree({blob: blob for blob in needed | {blob for _, blob in self.index.values()}})
         for command in (["update-ref", "refs/needed", tree], ["gc", "--quiet", "--prune=1.day.ago"]):
             with self.git(*command):
                 pass
@@ -157,7 +166,14 @@ class Store:
         environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": str(self.git_dir)}
         argv, pipe = [tools.git_program(), "-c", "core.compression=1", *arguments], subprocess.PIPE
         with subprocess.Popen(
-            argv, cwd=self.folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe, umask=0o077
+            argv,
+            cwd=self.folder,
+            env=environment,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            umask=0o077,
+            start_new_session=True,
         ) as process:
             assert process.stdin and process.stdout and process.stderr
             try:

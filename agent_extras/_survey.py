@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,7 +34,8 @@ class Survey:
         return path in self.ignored or ("/" in path and self.is_ignored(path.rpartition("/")[0]))
 
 
-def survey(root: Path, spare_git_dir: Path) -> Survey:
+def survey(root: Path, spare_git_dir: Path, watched: Container[str] = ()) -> Survey:
+    """What is `watched` stays so if it becomes ignored, or a change to .gitignore would switch undo off."""
     if Path(os.path.expanduser("~")).resolve().is_relative_to(root):
         raise NotCovered("the workspace is a home folder, or holds one")
     result, total, folders, own_data = Survey(), 0, [""], str(state_folder().resolve())
@@ -53,7 +55,7 @@ def survey(root: Path, spare_git_dir: Path) -> Survey:
                 result.repositories.append(path)
             elif CACHE.fullmatch(entry.name) or entry.path == own_data:
                 continue
-            elif path in ignored:
+            elif path in ignored and path not in watched:
                 result.ignored.add(path)
             elif status := status_of(entry.path):
                 result.found[path] = status
@@ -75,6 +77,12 @@ def status_of(path: str | Path) -> os.stat_result | None:
     except OSError:
         return None
     return status if stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK) else None
+
+
+def statuses(root: Path, paths: Iterable[str]) -> dict[str, os.stat_result]:
+    """Of those paths that exist. One that can be reached only through a link does not."""
+    direct = (path for path in paths if os.path.realpath((root / path).parent) == str((root / path).parent))
+    return {path: status for path in direct if (status := status_of(root / path))}
 
 
 def ignored_in(folder: Path, spare_git_dir: Path) -> set[str]:

@@ -46,7 +46,7 @@ def attach(app: App) -> None:
 
     @wrap(app, "run")
     def run(inner: Run, task: str) -> Events:
-        compactor.task = None
+        compactor.task = []
         return inner(task)
 
     def compact_now(_: str) -> None:
@@ -61,12 +61,12 @@ class Compactor:
     def __init__(self, agent: Agent, limit: int) -> None:
         self.agent, self.limit = agent, limit
         self.ask: Ask = agent.model.reply
-        self.task: Json | None = None  # the step that set the current task
+        self.task: list[Json] = []  # the steps that set the current task
         self.counted: list[Json] = []  # the history that the two figures below speak of
         self.tokens, self.threshold = 0, limit
 
     def reply(self, inner: Ask, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
-        self.task = self.task or history[-1]
+        self.task = self.task or open_requests(history)
         if history is not self.counted:
             self.counted, self.tokens, self.threshold = history, 0, self.limit
         if self.tokens > self.threshold:
@@ -89,7 +89,8 @@ class Compactor:
     def compact(self) -> Events:
         history, cut = self.agent.history, start_of_tail(self.agent.history)
         older = history[:cut]
-        task = [step for step in older if step is self.task]
+        kept = {id(step) for step in self.task or open_requests(history)}
+        task = [step for step in older if id(step) in kept]
         if all(map(is_input, older)) and len(older) <= len(task):
             yield Notice("There is nothing to compact yet.")
             return
@@ -145,6 +146,16 @@ def quietly(reply: Reply) -> Reply:
                 return list(end.value)
             if isinstance(event, Usage | Notice):
                 yield event
+
+
+def open_requests(history: list[Json]) -> list[Json]:
+    """What the user has said since the last finished answer: a task, its attachments, and what "go on" means."""
+    answers = [
+        n for n, step in enumerate(history[1:], 1) if step["type"] == "user_input" and not is_input(history[n - 1])
+    ]
+    said = [step for step in history[max(answers, default=0) :] if step["type"] == "user_input"]
+    # An earlier one that is huge may be the very thing that filled the context.
+    return [s for s in said[:-1] if len(text := text_of([s])) < 50_000 and not text.startswith(HEADING)] + said[-1:]
 
 
 def start_of_tail(history: list[Json]) -> int:

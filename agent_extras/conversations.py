@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +13,7 @@ import tools
 from agent import App, Event, Text, Thought, UsageError
 from agent_extras._folders import cannot_store, make_private, state_folder, workspace_folder
 from agent_extras._journal import Journal, read_records
-from agent_extras._keyfiles import find_keys
+from agent_extras._keyfiles import redactor
 from agent_extras._seam import Events, Run, wrap
 from tools import Json
 
@@ -35,7 +34,7 @@ def attach(app: App) -> None:
         saver.resume(saved[0])
     elif app.args.latest:
         app.terminal.say("This workspace has no saved conversation, so a new one starts.", "yellow")
-    if app.args.no_save:
+    if app.args.no_save or getattr(app.args, "replay", None):
         return
     app.exit_stack.callback(saver.close)
 
@@ -46,7 +45,8 @@ def attach(app: App) -> None:
 
     @wrap(app, "render")
     def render(inner: Callable[[Event], None], event: Event) -> None:
-        saver.save_event(event)
+        if saver.journal.stream or app.agent.history:  # a note before the first task is no conversation
+            saver.save_event(event)
         inner(event)
 
     def save_first(inner: Callable[..., object], *arguments: object) -> object:
@@ -74,19 +74,13 @@ class Saver:
     def __init__(self, app: App) -> None:
         self.app, self.workspace = app, app.agent.workspace
         self.folder = workspace_folder("conversations", self.workspace.root)
-        self.keys = {key for source in find_keys(self.workspace.root) for key in source.values()}
+        self.redact = redactor(app)
         self.journal, self.broken = self.new_journal(), False
         self.streamed: list[Text | Thought] = []
 
     def new_journal(self) -> Journal:
         name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}.jsonl"
         return Journal(self.folder / name, {"workspace": str(self.workspace.root)})
-
-    def redact(self, text: str) -> str:
-        for key in self.keys | {self.app.agent.model.key}:
-            if len(key) >= 8:  # a local server's "ollama" or "none" is a word, not a secret
-                text = text.replace(key, "[key removed]")
-        return re.sub(r"(?<![A-Za-z0-9+/])AIza[\w-]{35}(?![\w+/=-])", "[key removed]", text)
 
     def save_event(self, event: Event) -> None:
         """Streamed pieces are joined, which saves room and lets a key be found that came in two of them."""

@@ -79,9 +79,13 @@ class OpenAICompatible(Model):
                 self.check()
                 from openai import OpenAI
 
-                # Always given a key, or the library would send this endpoint the one in OPENAI_API_KEY.
-                key = self.key or "none"
-                self.client = OpenAI(base_url=self.base_url, api_key=key, timeout=self.timeout, max_retries=0)
+                # The library would send this endpoint the key and headers that OPENAI_* hold for another.
+                others = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("OPENAI_")}
+                try:
+                    key = self.key or "none"
+                    self.client = OpenAI(base_url=self.base_url, api_key=key, timeout=self.timeout, max_retries=0)
+                finally:
+                    os.environ.update(others)
             return self.client.chat.completions
 
     def stream(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:

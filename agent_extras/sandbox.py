@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -28,10 +28,14 @@ HIDDEN = ["/home", "/root", "/run", "/var/run", "/var/tmp", "/mnt", "/media", "/
 HIDDEN += ["/etc/shadow", "/etc/gshadow", "/etc/shadow-", "/etc/gshadow-"]
 TOOLCHAINS = [".local/bin", ".local/lib", ".local/share/uv/python", ".local/share/uv/tools", ".local/share/pipx"]
 TOOLCHAINS += [".local/share/mise", ".local/pipx", ".rustup", ".m2/repository", "go/pkg"]
+INSTALLED = ["lib", "lib64", "libexec", "share", "include", "src", "pkg", "pyvenv.cfg"]  # beside a program's bin
+INSTALLED += ["bin", "versions", "version", "plugins", "installs", "envs", "registry"]  # and a version manager's
+LIBRARIES = re.compile(r"/(site-packages|node_modules)(/|$)")  # their .pem files are certificates that they need
 SECRET_VARIABLE = re.compile(r"(?i)KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|COOKIE|DBUS")
 INSTRUCTION = """
 
-Commands run in a sandbox: no network, writes only in the workspace (not .git) and /tmp, the home folder hidden."""
+Commands run in a sandbox: no network, writes only in the workspace (not .git) and /tmp, the home folder hidden,
+and files with secrets look empty."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +61,8 @@ def attach(app: App) -> None:
             survey = store.survey()
         except (NotCovered, OSError) as reason:
             raise UsageError(f"The sandbox relies on undo, which cannot work here: {reason}.") from None
-        at_risk.extend(p for p in survey.uncovered() if p not in survey.repositories and not tools.is_secret(p))
+        protected = {path for paths in sandbox.scan() for path in paths}
+        at_risk.extend(path for path in survey.uncovered() if workspace.root / path not in protected)
         sandbox.start(app.exit_stack)
         return inner()
 
@@ -76,7 +81,7 @@ def attach(app: App) -> None:
         if call.name != "run_command":
             return inner(call, approved)
         # A server's group is known by its number outside the sandbox, so this command is carried out from there.
-        stopped = [p for p in workspace.processes if call.arguments["command"].strip() == f"kill -- -{p.pid}"]
+        stopped = [p for p in workspace.processes if call.arguments["command"].strip() == tools.stop_command(p)]
         if stopped:
             tools.end_processes(stopped)
             return "Exit code 0\nStopped."
@@ -100,7 +105,7 @@ def attach(app: App) -> None:
 
 class Sandbox:
     def __init__(self, root: Path) -> None:
-        self.root, self.tmp, self.holder = root, "", 0
+        self.root, self.scratch, self.holder = root, Path(), 0
         self.bwrap, self.nsenter = shutil.which("bwrap") or "", shutil.which("nsenter") or ""
         self.repositories: set[int] | None = None  # the inode of each .git as the last command began
 
@@ -111,7 +116,11 @@ class Sandbox:
             raise UsageError(
                 "The sandbox cannot start: bwrap or nsenter lies in the workspace, where it could be replaced."
             )
-        self.tmp = exit_stack.enter_context(tempfile.TemporaryDirectory(prefix="gemloop-", ignore_cleanup_errors=True))
+        self.scratch = Path(
+            exit_stack.enter_context(tempfile.TemporaryDirectory("", "gemloop-", ignore_cleanup_errors=True))
+        )
+        (self.scratch / "tmp").mkdir()
+        (self.scratch / "empty").touch()
         # When this shell ends, so does every process of the sandbox. It ends when we close its input, or are killed.
         namespaces = ["--unshare-user", "--uid", "0", "--gid", "0", "--unshare-net", "--unshare-pid"]
         idle, pipe = ["/bin/sh", "-c", "echo ready; read line"], subprocess.PIPE
@@ -153,10 +162,21 @@ class Sandbox:
         """The view of the files, in layers: each covers those before it."""
         home = Path(os.path.expanduser("~")).resolve()
         hidden = [place for place in {*(Path(path).resolve() for path in HIDDEN), home} if os.path.exists(place)]
-        layers = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--bind", self.tmp, "/tmp"]
-        layers += hide(sorted(hidden))
+        layers = [
+            "--ro-bind",
+            "/",
+            "/",
+            "--dev",
+            "/dev",
+            "--proc",
+            "/proc",
+            "--bind",
+            str(self.scratch / "tmp"),
+            "/tmp",
+        ]
+        layers += self.hide(sorted(hidden))
         for folder in toolchains(home, [*hidden, Path("/tmp")], self.root):
-            layers += ["--ro-bind", str(folder), str(folder), *hide(filter(tools.is_secret, folder.iterdir()))]
+            layers += ["--ro-bind", str(folder), str(folder)]
         layers += ["--bind", str(self.root), str(self.root)]
         repositories, secrets = self.scan()
         self.repositories = {repository.lstat().st_ino for repository in repositories}
@@ -164,7 +184,7 @@ class Sandbox:
             if place.is_relative_to(self.root):  # a link must not bring a hidden folder into view
                 layers += ["--ro-bind", str(place), str(place)]
         own_data = filter(os.path.exists, [state_folder().resolve(), settings_folder().resolve()])
-        layers += hide([*secrets, *own_data])
+        layers += self.hide([*secrets, *own_data])
         return layers + [
             word for place in hidden if place.is_dir() and place != self.root for word in ("--remount-ro", str(place))
         ]
@@ -176,7 +196,7 @@ class Sandbox:
             for name in [*folders, *files]:
                 if name == ".git":
                     repositories.append(Path(folder, name))
-                elif tools.is_secret(name) and (name in files or tools.is_secret(f"{name}/x")):
+                elif tools.is_secret(name if name in files else f"{name}/x") and not LIBRARIES.search(folder):
                     secrets.append(Path(folder, name).resolve())
                 else:
                     continue
@@ -190,21 +210,20 @@ class Sandbox:
         renamed = [found.rename(found.with_name(f"git-from-sandbox-{os.urandom(2).hex()}")) for found in new]
         return ", ".join(str(path.relative_to(self.root)) for path in renamed)
 
-
-def hide(places: Iterable[Path]) -> list[str]:
-    covers = (["--tmpfs", str(p)] if p.is_dir() else ["--ro-bind", os.devnull, str(p)] for p in places)
-    return [word for cover in covers for word in cover]
+    def hide(self, places: list[Path]) -> list[str]:
+        empty = str(self.scratch / "empty")
+        covers = (["--tmpfs", str(p)] if p.is_dir() else ["--ro-bind", empty, str(p)] for p in places)
+        return [word for cover in covers for word in cover]
 
 
 def toolchains(home: Path, hidden: list[Path], root: Path) -> list[Path]:
-    """The folders within hidden ones that programs are run from, such as ~/.pyenv for ~/.pyenv/shims on the PATH."""
+    """What programs on the PATH need from hidden folders, such as ~/.pyenv/versions for ~/.pyenv/shims."""
     folders = [home / name for name in TOOLCHAINS] + [Path(sys.base_prefix)]
     for entry in (Path(path) for path in os.get_exec_path() if os.path.isabs(path)):
-        too_wide = entry.name not in ("bin", "shims") or entry.parent in [*hidden, home / ".local"]
-        installed = entry.parent.name.startswith(".") or (entry.parent / "lib").is_dir()
-        folders.append(entry.parent if installed and not too_wide else entry)
-    inside = {f for f in folders if os.path.isdir(f) and any(f.is_relative_to(place) for place in hidden)}
-    inside = {
-        f for f in inside if not f.is_relative_to(root)
-    }  # those are in view anyway, and a command could relink them
-    return sorted(f for f in inside if not f.is_relative_to("/run") and not any(h.is_relative_to(f) for h in hidden))
+        folders.append(entry)
+        if entry.name in ("bin", "shims") and entry.parent not in [*hidden, home / ".local"]:
+            folders += [entry.parent / name for name in INSTALLED]  # not the whole parent, where logins are kept too
+    needed = {f for f in folders if os.path.exists(f) and any(map(f.is_relative_to, hidden))}
+    # The workspace is in view anyway, and a command could turn a folder in it into a link to anywhere.
+    needed = {f for f in needed if not f.is_relative_to(root) and not f.is_relative_to("/run")}
+    return sorted(f for f in needed if not any(place.is_relative_to(f) for place in hidden))

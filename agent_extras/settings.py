@@ -23,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             defaults.pop("base_url", None)
         if os.getenv("LLM_MODEL") and (flags.base_url or defaults.get("base_url") or os.getenv("LLM_BASE_URL")):
             defaults.pop("model", None)
+        if flags.base_url == "" and defaults.get("base_url"):  # back to Gemini, which that model is not for
+            defaults.pop("model", None)
         parser.set_defaults(**defaults)
         return inner(argv)
 

@@ -6,6 +6,7 @@ is the agent's doing, and nothing else is. It also gives the result its `changed
 
 import argparse
 import os
+import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,12 +14,15 @@ from pathlib import Path
 
 import tools
 from agent import App, Notice, ToolCall, UsageError, diff_style
-from agent_extras._changes import Changes, apply, diffs, load_all, prune
+from agent_extras._changes import Changes, apply, diffs, line_counts, load_all, prune
 from agent_extras._folders import cannot_store, save_private
+from agent_extras._keyfiles import redactor
 from agent_extras._seam import Events, Run, wrap
-from agent_extras._snapshots import Store
-from agent_extras._survey import NotCovered, some_of, status_of
+from agent_extras._snapshots import State, Store
+from agent_extras._survey import NotCovered, some_of, statuses
 from tools import Request
+
+CLOCK_SLACK_NS = 20_000_000  # files are stamped by a coarser clock than time.time_ns()
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,15 +51,12 @@ class Recorder:
         self.changes = Changes("")
         self.opened = self.surveyed = False  # in this task; one that only reads does neither
         self.complete = True  # every change of this task was noticed
+        self.watched: set[str] = set()  # every path that a command of this session could have changed
         self.said: set[str] = set()
 
     def run(self, inner: Run, task: str) -> Events:
-        self.changes, self.opened, self.surveyed, self.complete = (
-            Changes(" ".join(task.split())[:80]),
-            False,
-            False,
-            True,
-        )
+        self.changes = Changes(" ".join(redactor(self.app)(task).split())[:80])
+        self.opened, self.surveyed, self.complete = False, False, True
         untold = self.store.folder / "untold.txt"
         if self.app.agent.history and os.path.exists(untold):
             self.app.agent.tell(untold.read_text(encoding="utf-8"))
@@ -66,14 +67,12 @@ class Recorder:
             self.report()
 
     def report(self) -> None:
-        files, lines = self.changes.files(), {}
-        if files and self.store.usable:
+        facts = self.app.agent.result.extra
+        facts |= {"changed_files": self.changes.files(), "changed_lines": {}, "changes_known": self.complete}
+        if self.changes.paths and self.store.usable:
             with suppress(OSError, UsageError):
-                for path, diff in diffs(self.store, self.changes, files[:200]):
-                    if diff is not None:
-                        lines[path] = [diff.count("\n+"), diff.count("\n-")]
+                facts["changed_lines"] = line_counts(self.store, self.changes)
                 prune(self.store)
-        self.app.agent.result.extra |= {"changed_files": files, "changed_lines": lines, "changes_known": self.complete}
 
     def warn(self, text: str) -> None:
         if text not in self.said:
@@ -102,7 +101,7 @@ class Recorder:
             elif not request.path and not self.surveyed and self.store.usable:
                 self.surveyed = True
                 try:
-                    uncovered = some_of(self.store.survey().uncovered())
+                    uncovered = some_of(self.store.survey(self.watched).uncovered())
                     named = uncovered and f", or what is ignored or over 20 MB: {uncovered}"
                     self.warn(f"Undo does not cover .git or anything outside the workspace{named}.")
                 except NotCovered as reason:
@@ -138,44 +137,58 @@ class Recorder:
             yield
         finally:
             with self.recording():
-                self.record(self.changes.add(before, self.store.capture_paths(paths)))
+                self.record(before, self.store.capture_paths(paths))
 
     @contextmanager
     def watch_everything(self) -> Iterator[None]:
-        earlier = self.store.survey()
-        before, began = self.store.capture(earlier.found, whole=True), time.time_ns()
+        earlier = self.store.survey(self.watched)
+        before, began = self.store.capture(earlier.found, whole=True), time.time_ns() - CLOCK_SLACK_NS
+        self.watched.update(before)
         try:
             yield
         finally:
             with self.recording():
-                found = {}
                 try:
-                    found = self.store.survey().found
+                    found = self.store.survey(self.watched).found
                 except NotCovered:  # it has outgrown the limits; what it did to the old files is still worth having
-                    self.complete = False
-                # A change to .gitignore creates and deletes nothing.
+                    found, self.complete = statuses(self.store.root, before), False
+                # A file that is no longer ignored is not thereby new.
                 found = {path: s for path, s in found.items() if path in before or not earlier.is_ignored(path)}
-                found |= {path: s for path in before.keys() - found if (s := status_of(self.store.root / path))}
-                after, contents = self.store.capture(found, whole=True), {state.content for state in before.values()}
-                new = [path for path in after.keys() - before if after[path].content not in contents]
-                self.changes.arrived += [path for path in new if found[path].st_mtime_ns < began - CLOCK_SLACK_NS]
-                self.record(self.changes.add(before, after))
+                after, known = self.store.capture(found, whole=True), {state.content for state in before.values()}
+                unknown = {path: state.content for path, state in after.items() if state.content not in known}
+                self.changes.arrived += [
+                    blob for path, blob in unknown.items() if blob and found[path].st_mtime_ns < began
+                ]
+                self.record(before, after)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """The call has run. Trouble with the record must not be passed off as its result."""
+        """The call has run. Its record must be finished, and trouble with that must not pass for its result."""
         try:
-            yield
+            with uninterrupted():
+                yield
         except OSError as error:
             self.complete = False
             cannot_store(self.app, error)
 
-    def record(self, changed: bool) -> None:
-        if changed and self.store.usable:
+    def record(self, before: dict[str, State], after: dict[str, State]) -> None:
+        if self.changes.add(before, after) and self.store.usable:
             self.changes.save(self.store)
 
 
-CLOCK_SLACK_NS = 20_000_000  # files are stamped by a coarser clock than time.time_ns()
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C and its kin take effect when this ends."""
+    caught: list[int] = []
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    usual = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+        for number in caught[:1]:
+            signal.raise_signal(number)
 
 
 def head_of(root: Path) -> str:
@@ -206,14 +219,15 @@ def travel(app: App, undo: bool) -> int:
         if not app.terminal.agrees("Go on?"):
             say("Nothing was changed: that needs a yes on a terminal.", "")
             return 4
-    outcome = apply(store, changes, undo)
+    with uninterrupted():
+        outcome = apply(store, changes, undo)
+        if not outcome.failed:
+            changes.undone = time.time_ns() if undo else 0
+            changes.save(store)
     lines = [f'{"Undid" if undo else "Redid"} "{changes.task}": {some_of(outcome.restored, 20) or "no files"}']
     lines += [f"Skipped {path}: {why}." for path, why in outcome.skipped.items()]
     for line in lines:
         say(line, "yellow" if line.startswith("Skipped") else "")
-    if not outcome.failed:
-        changes.undone = time.time_ns() if undo else 0
-        changes.save(store)
     untold = store.folder / "untold.txt"  # a file, because the conversation may be taken up by a later process
     earlier = untold.read_text(encoding="utf-8") if untold.exists() else ""
     news = "\n".join([f"[The user ran {verb}. Read these files again before you rely on them.]", *lines[:50], ""])
@@ -225,7 +239,7 @@ def show_diff(app: App) -> None:
     store = open_store(app)
     if not (done := [task for task in load_all(store) if not task.undone]):
         raise UsageError("No task has changed anything.")
-    for path, diff in diffs(store, done[-1], done[-1].files()):
+    for path, diff in diffs(store, done[-1]):
         before, after = done[-1].paths[path]
         mode = (
             f", mode {before.mode & 0o7777:o} to {after.mode & 0o7777:o}"

@@ -11,7 +11,7 @@ from support.standin import call, calls, say, shell
 import tools
 from tools import Failure, Workspace, read_file, run_command
 
-TWO_SLEEPERS = "echo so far; sleep 301 & echo $! > a; (trap '' TERM; exec sleep 302) & echo $! > b; wait"
+TWO_SLEEPERS = "echo so far; timeout 400 sleep 301 & echo $! > a; (trap '' TERM; exec sleep 302) & echo $! > b; wait"
 
 
 def test_the_exit_code_and_both_streams_are_reported():
@@ -79,6 +79,16 @@ def test_endless_output_is_bounded(agent, api):
 def test_a_progress_bar_leaves_its_last_state():
     report = run_command(r"for i in $(seq 5000); do printf '\r\033[2K\033[32m%d of 5000\033[0m' $i; done; echo")
     assert report.startswith("Exit code 0\n5000 of 5000") and "4999" not in report and "\x1b" not in report
+
+
+@pytest.mark.parametrize("redraw", ["one\n\x1b[1A\x1b[2K", "one\b\b\b", "a\nb\n\x1b[2A", "one\x1b[1G"])
+def test_other_ways_to_redraw_leave_the_last_state_too(redraw):
+    assert tools.last_state(f"kept\n{redraw * 50}two\r\n") == "kept\ntwo\n"
+
+
+def test_a_cleaned_temporary_folder_does_not_stop_commands():
+    shutil.rmtree((workspace := Workspace()).logs)
+    assert run_command("echo hi", workspace=workspace) == "Exit code 0\nhi"
 
 
 def test_commands_get_bash_and_no_keys(api, monkeypatch, either):

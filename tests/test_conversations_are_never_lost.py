@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from support.drive import ROOT, cli, events_of, start, wait_until, written_pid
+from support.drive import ROOT, cli, events_of, needs, start, wait_until, written_pid
 from support.standin import broken_rule, call, calls, say, shell
 
 from agent_extras._journal import Journal
@@ -133,9 +133,9 @@ def test_two_terminals_neither_delete_nor_interleave(api, first, home, terminal)
 
 def test_no_key_is_stored(api, home, terminal):
     Path(".env").write_text("LLM_API_KEY=another-secret\n")
-    api.play(shell("cat .env"), say("dummy-k", "ey-0000"))
+    api.play(shell("cat .env"), shell("touch f"), say("dummy-k", "ey-0000"))
     terminal("-y").enter("my key is dummy-key-0000").see("done ·").enter("/exit").exit_code()
-    stored = "".join(file.read_text() for file in home.rglob("*.jsonl"))
+    stored = "".join(file.read_text() for file in home.rglob("*.json*"))
     assert "my key is" in stored and not any(part in stored for part in ("dummy-k", "another-secret"))
 
 
@@ -147,6 +147,7 @@ def test_recall_survives_a_restart_and_no_save_keeps_nothing(api, home, terminal
 
 
 def test_a_state_folder_that_cannot_be_written_is_said_once(api, home):
+    needs("git")
     (home / ".local").write_text("a file in the way")
     api.play(shell("touch a"), call("write_file", path="b", content=""), say("ok"))
     done = cli("-y", "go")
@@ -161,6 +162,6 @@ def test_replay_shows_a_run_and_does_nothing(api, home, monkeypatch):
     for source in ("trace", saved(home)[0], saved(home)[0].stem):
         done = cli("--replay", source)
         assert (done.returncode, done.stdout) == (0, "Making.\nMade it.\n")
-        assert "run_command echo x > made" in done.stderr and "changed made +1 -0" in done.stderr
-    assert len(api.requests) == 2 and not Path("made").exists()
+        assert "run_command echo x > made" in done.stderr and "changed made" in done.stderr
+    assert len(saved(home)) == 1 and len(api.requests) == 2 and not Path("made").exists()
     assert cli("--replay", "missing").returncode == cli("--replay", ROOT / "LICENSE").returncode == 2

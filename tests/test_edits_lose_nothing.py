@@ -172,3 +172,48 @@ def test_the_diff_shown_is_the_change_made(old, new, end):
     if diff := unified_diff(before.encode(), after.encode()):
         subprocess.run(["git", "apply", "--unidiff-zero"], input=f"--- a/f\n+++ b/f\n{diff}", text=True, check=True)
     assert FILE.read_text() == after
+
+
+def test_a_scattered_change_to_a_large_file_still_gets_its_diff():
+    old, new = ("".join(f"{n}{mark * (n % 2)}\n" for n in range(30_000)).encode() for mark in "ab")
+    assert unified_diff(old, new).count("b\n") == 15_000
+    assert unified_diff(b"same\n" * 50_000 + b"a\n" + b"same\n" * 50_000, b"same\n" * 100_000).count("\n") == 8
+
+
+@pytest.mark.parametrize(
+    "filler",
+    [
+        "# rest of the code",
+        "// ... (more methods)",
+        "# (unchanged)",
+        "# ...",
+        "[... rest of it ...]",
+        "pass  # ... rest",
+    ],
+)
+def test_a_vaguer_placeholder_is_refused_when_much_would_go(filler):
+    write_file("f", "".join(f"line {n}\n" for n in range(50)))
+    with pytest.raises(ToolError, match="in place of"):
+        write_file("f", f"line 0\n{filler}\n")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "  ...rest",
+        "[...existing, a]",
+        "...     return other",
+        "# Wait for the other workers...",
+        "// Other errors here",
+    ],
+)
+def test_honest_code_is_no_placeholder(line):
+    write_file("f", "a\nb\n")
+    edit_file("f", "a\nb", f"c\n{line}")
+    assert line in FILE.read_text()
+
+
+def test_a_rewrite_does_not_destroy_stray_bytes():
+    FILE.write_bytes("éé\n".encode() + b"se\xf1al\n")
+    with pytest.raises(ToolError, match="stray bytes"):
+        write_file("f", "new\n" + read_file("f"))

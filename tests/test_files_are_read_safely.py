@@ -73,6 +73,7 @@ def test_search_skips_ignored_files_binaries_secrets_and_links(repository, home)
         make_repository()
     assert search("ne+dle$") == "src/a.py:2: needle\nsrc/deep/d.txt:2: needle\nwide.txt:1: needle\n"
     assert search("", glob="*.py") == search("", glob="src/**/*.{py,rs}") == "src/a.py\n"
+    assert search(r"\s$").startswith("No matches")
     assert search("needle", "build") == "build/b.py:2: needle\n"
 
 

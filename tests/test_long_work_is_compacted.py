@@ -77,3 +77,11 @@ def test_what_was_read_is_forgotten(api):
     api.play(*script, call("write_file", path="small", content=""), say("summary"), say("ok"))
     cli("-y", "--compact-at", 1000, TASK)
     assert "not read" in api.told()[-1]
+
+
+def test_go_on_keeps_the_task_that_it_refers_to_and_its_attachment(api):
+    Path("spec").write_text("THE SPEC")
+    api.play(reader(8))
+    cli("--max-steps", 3, "build @spec")
+    cli("-c", "--compact-at", 1, "go on")
+    assert all(words in api.requests[-1].text for words in ("THE SUMMARY", "THE SPEC", "build @spec", "go on"))

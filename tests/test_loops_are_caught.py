@@ -13,7 +13,11 @@ def warnings(api):
 
 
 def test_the_fourth_like_call_is_warned_and_the_fifth_stops_the_task(agent, api, work):
-    result = run(agent, api, shell("echo >> runs; echo 1 failed in 0.${RANDOM}s at 12:00:0${RANDOM:0:1}; false"))
+    result = run(
+        agent,
+        api,
+        shell("echo >> runs; echo 1 failed in 0.${RANDOM}s at 12:00:0${RANDOM:0:1} 0x7f00ab$RANDOM$RANDOM; false"),
+    )
     assert (result.stop, warnings(api), result.stats.tool_calls) == ("loop", [4], 5)
     assert (work / "runs").read_text() == "\n" * 3
 

@@ -19,6 +19,8 @@ ASKS = [
 ]
 QUIET = ["ls -la", "git status", "git log --oneline | head -5", "cat README.md", "git diff HEAD~1 -- 'a b'", "pwd"]
 QUIET += ["find . -name '*.py' | wc -l", 'grep -n "a|b;c" README.md && echo ok', "cat 照片.txt", "tail -n 5 a"]
+QUIET += ["grep -n process.env a", 'grep "/api/users" a', "git diff --check\n"]
+ASKS += ["grep a link", "cat .env~", "cat .env-prod", "cat a.key.bak", "cat secrets/db.txt", "cat secrets.prod.yaml"]
 
 
 @pytest.mark.parametrize("command", ASKS + QUIET)

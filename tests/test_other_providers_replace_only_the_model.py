@@ -24,6 +24,7 @@ def agent(api):
 
 def test_a_conversation_moves_between_providers_and_no_gemini_key_goes_along(api, local, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "unrelated-key")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Token: another-key")
     Path("a.png").write_bytes(PNG)
     api.play(
         calls(call("read_file", path="a.png"), shell("ls")), say("one"), shell("touch f"), say("two"), say("three")

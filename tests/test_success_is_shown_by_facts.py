@@ -2,13 +2,14 @@ import datetime
 from pathlib import Path
 
 import pytest
-from support.drive import cli, events_of, result_of, write_setting
+from support.drive import cli, events_of, needs, result_of, write_setting
 from support.standin import call, calls, say, shell
 
 from agent_extras.receipt import list_prices
 
 
 def test_the_receipt_ignores_what_the_model_claims(api):
+    needs("git")
     Path("f").write_text("a\nb\n")
     edit = call("edit_file", path="f", old="a", new="x\ny")
     script = [

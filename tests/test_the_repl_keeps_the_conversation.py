@@ -51,7 +51,8 @@ def test_each_line_stands_once_in_the_scrollback_through_a_resize(terminal, api,
     screen = terminal(*either, "go", rows=10, columns=columns).see("P20:")
     screen.child.setwinsize(10, columns - 6)
     assert screen.exit_code() == 0
-    assert "".join(screen.text.split()).startswith("".join(text.split()) + "done")
+    shown = "".join(screen.text.split())
+    assert shown.startswith("".join(text.split())) and shown.count("P59:") == 1
 
 
 def test_no_color_is_obeyed(terminal, api, monkeypatch, either):

@@ -9,7 +9,7 @@ import pytest
 from support.drive import cli, make_repository, sh, start, tree, wait_until, write_setting
 from support.standin import call, calls, say, shell
 
-pytestmark = pytest.mark.skipif(not shutil.which("bwrap") and not os.getenv("CI"), reason="needs bubblewrap")
+pytestmark = pytest.mark.skipif(not all(map(shutil.which, ["bwrap", "git"])), reason="needs bubblewrap and git")
 BEAT = "(while :; do echo beat >> {}; sleep 0.05; done)"
 
 
@@ -105,10 +105,10 @@ def test_the_check_runs_inside_and_read_only_still_holds(api, home):
 
 
 def test_what_undo_cannot_cover_is_named_and_asked_once(api, terminal):
-    sh("echo data > .gitignore; echo precious > data")
-    assert "needs a yes" in confined(api, "rm data")[0]
+    sh("echo credentials > .gitignore; mkdir credentials; echo precious > credentials/a")
+    assert "needs a yes" in confined(api, "rm -r credentials")[0]
     api.play(shell("touch a"), shell("touch b"), say("ok"))
-    screen = terminal("--sandbox", "go").see("bring them back: data").answer("y", "[y/N]")
+    screen = terminal("--sandbox", "go").see("bring them back: credentials").answer("y", "[y/N]")
     assert screen.exit_code() == 0 and Path("b").exists()
 
 
@@ -133,3 +133,12 @@ def test_the_evaluation_runs_a_task(api, work):
     api.play(calls(call("write_file", path="hello.txt", content="Hello, world\n")), say("ok"))
     passed, result, _ = evaluate.attempt(evaluate.TASKS["create-a-file"], [], work)
     assert passed and result["stats"]["model_calls"] == 2
+
+
+def test_programs_in_the_home_folder_run_but_their_logins_stay_hidden(api, home, monkeypatch):
+    sh(f"mkdir -p {home}/.fly/bin; cd {home}/.fly; echo hush > config.yml; echo echo flying > bin/fly; chmod +x bin/*")
+    sh("mkdir -p site-packages/certifi; echo public > site-packages/certifi/cacert.pem; echo x > .npmrc")
+    make_repository()
+    monkeypatch.setenv("PATH", f"{home}/.fly/bin:{os.environ['PATH']}")
+    [told] = confined(api, "fly; cat ~/.fly/config.yml site-packages/*/*; git diff --stat")
+    assert told.startswith("Exit code 0\nflying") and "public" in told and "hush" not in told

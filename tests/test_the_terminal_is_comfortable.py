@@ -19,7 +19,8 @@ LITERAL = [
     "list[int] [/a]",
     "f(*args, **kwargs)",
 ]
-LITERAL += [r"C:\_x &amp; \*", "handlers[key](event)", "*.py or test_*"]
+LITERAL += [r"C:\_x &amp; \*", "handlers[key](event)", "*.py or test_*", "**/node_modules/**", "test_*_unit_*.py"]
+LITERAL += ["handlers[key](event.data)", "x = *p*2", "\n>= 3.11\n>>> f()\n    # comment\n"]
 DOCUMENT = """# A title
 Some **bold words** and `code | span`, with a [link](https://example.com/a) in a line that is long enough to wrap.
 
@@ -47,7 +48,8 @@ def render(pieces, width=40):
 
 @pytest.mark.parametrize("text", LITERAL)
 def test_what_only_looks_like_markup_is_kept(text):
-    assert render([f"See {text} here"], 80) == render(f"See {text} here", 80) == f"See {text} here\n"
+    sentence = f"See {text} here".replace(" \n", "\n")
+    assert render([sentence], 80) == render(sentence, 80) == sentence + "\n"
 
 
 def test_markup_is_rendered_and_lines_break_between_words():

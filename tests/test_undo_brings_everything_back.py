@@ -1,14 +1,17 @@
 import os
 import shutil
+import signal
 import time
 from pathlib import Path
 
 import pytest
-from support.drive import ROOT, cli, make_repository, result_of, sh, tree
+from support.drive import ROOT, cli, is_alive, make_repository, result_of, sh, start, tree, wait_until, written_pid
 from support.standin import call, calls, say, shell
 
 from agent_extras import _changes
 from agent_extras._snapshots import Store
+
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
 
 @pytest.fixture
@@ -173,3 +176,47 @@ def test_old_snapshots_are_pruned_and_recent_ones_still_work(work, monkeypatch):
         fetch(states[3]["f"].content)
     undo(), undo()
     assert Path("f").read_text() == "version 11" and cli("--undo").returncode == 1 and not abandoned.exists()
+
+
+@pytest.mark.parametrize(
+    "commands", [["mv data store && ln -s store data"], ["echo data > .gitignore", "rm -r data"], ["chmod 600 big"]]
+)
+def test_changes_that_hide_from_a_plain_listing_come_back(do, commands):
+    sh("mkdir data; echo a > data/a; truncate -s 21M big")
+    before = tree()
+    do(*commands)
+    assert "Skipped" not in undo() and tree() == before
+
+
+@pytest.mark.parametrize(
+    "commands", [["mv ~/large a"], ["mv ~/small a"], ["mv ~/small .", "mv small b", "echo more >> b"]]
+)
+def test_what_was_moved_in_is_not_lost_by_any_route(do, home, commands):
+    sh(f"echo a > a; cd {home}; echo only | tee small > large; truncate -s 21M large")
+    do(*commands)
+    assert "only copy" in undo() and any(file.read_bytes().startswith(b"only") for file in Path().iterdir())
+
+
+def test_half_a_rename_is_not_undone(do):
+    sh("echo precious > a")
+    do("mv a b")
+    sh("echo mine > a")
+    assert "Skipped b" in undo() and sh("cat a b") == "mine\nprecious\n"
+
+
+def test_ctrl_c_just_after_a_command_does_not_lose_its_record(api):
+    sh("echo a > a")
+    api.play(shell("rm a; for n in $(seq 9); do head -c 19M /dev/urandom > $n; done; echo $$ > pid"), shell("sleep 30"))
+    process = start("-y", "go")
+    pid = written_pid("pid")
+    wait_until(lambda: not is_alive(pid))
+    time.sleep(0.3)
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 130
+    undo()
+    assert os.listdir() == ["a"]
+
+
+def test_lines_are_counted_in_a_large_scattered_change(do):
+    sh("seq 30000 > f")
+    assert do("sed -i '0~2s/$/x/' f")["changed_lines"] == {"f": [15_000, 15_000]}

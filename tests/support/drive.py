@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pexpect
 import pyte
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 RECORDED = ROOT.parent / "shared" / "recorded"
@@ -54,7 +56,13 @@ def write_setting(name, text, codec="utf-8"):
     file.write_bytes(text.encode(codec))
 
 
+def needs(*programs):
+    if missing := [program for program in programs if not shutil.which(program)]:
+        pytest.skip(f"needs {missing}")
+
+
 def make_repository(exclude="nothing"):
+    needs("git")
     sh(f"git init -q -b main; git add -A -- ':!{exclude}'")
     sh("git -c user.name=t -c user.email=t@example.com commit -qm one --allow-empty")
 
@@ -72,8 +80,11 @@ def written_pid(name):
 
 
 def is_alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith("Z")
+    try:
+        os.kill(pid, 0)
+        return not Path("/proc").exists() or ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
 
 
 def tree(root="."):
