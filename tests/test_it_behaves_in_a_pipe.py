@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -120,3 +121,12 @@ def test_the_two_files_run_alone_in_a_folder_with_its_own_tools_py(api, home, wo
 def test_importing_does_nothing():
     code = "import sys, agent; print(sorted({'rich', 'google.genai', 'prompt_toolkit'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "[]\n"
+
+
+@pytest.mark.skipif(not os.getenv("GEMLOOP_INSTALLED"), reason=".ci/run installs it, and sets GEMLOOP_INSTALLED")
+def test_the_installed_command_runs_in_a_folder_with_its_own_agent_py(api, work):
+    for name in ("agent.py", "tools.py", "agent_extras.py"):
+        (work / name).write_text("raise SystemExit('the wrong file')\n")
+    api.play(calls(call("search", pattern="wrong"), call("write_file", path="a", content="b")), say("ok"))
+    done = cli("-y", "--json", "go", program=[os.environ["GEMLOOP_INSTALLED"]])
+    assert events_of(done)[-1]["changed_files"] == ["a"] and "tools.py:1" in api.told()[0]

@@ -1,0 +1,126 @@
+"""Measure gemloop's own overhead, with the model's time taken out. Linux only; it writes about 2.5 GB of scratch files.
+
+python tests/benchmark.py [ROUNDS]
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pexpect
+from support.drive import GEMLOOP, ROOT
+from support.standin import StandIn, call, say, shell
+
+BARE_SDK = [sys.executable, str(ROOT / "docs/tutorial/stage1_stream.py")]
+ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 7
+
+
+def environment(api):
+    return {**api.env, "HOME": str(Path("../home").resolve()), "PATH": os.defpath, "TERM": "xterm", "LANG": "C.UTF-8"}
+
+
+def run(argv, *script):
+    """The times of the requests and of the exit, in ms from the start, and the peak memory in MB."""
+    with StandIn(*script, say("Done.")) as api, tempfile.NamedTemporaryFile("r") as peak:
+        began, quiet = time.monotonic(), subprocess.DEVNULL
+        # A child's peak starts at its parent's size, so a small process stands between us and it.
+        probe = "import resource as r, subprocess as s, sys; s.run(sys.argv[2:], check=True)"
+        probe += "; open(sys.argv[1], 'w').write(str(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss))"
+        wrapped = [sys.executable, "-S", "-c", probe, peak.name, *argv] if script else argv
+        subprocess.run(wrapped, env=environment(api), stdin=quiet, stdout=quiet, stderr=quiet, check=True)
+        times = [1000 * (at - began) for at in [*(request.at for request in api.requests), time.monotonic()]]
+        assert not api.violations
+        return times, int(peak.read() or 0) / 1024
+
+
+def task(*script):
+    return run([*GEMLOOP, "--yes", "--max-steps=2000", "--compact-at=999999999", "go"], *script)
+
+
+def on_a_terminal(reply):
+    """In ms: until the prompt shows, from Enter to the request, and from the request to the end of the task."""
+    with StandIn(reply) as api:
+        began = time.monotonic()
+        child = pexpect.spawn(
+            GEMLOOP[0], GEMLOOP[1:], env=environment(api) | {"PROMPT_TOOLKIT_NO_CPR": "1"}, timeout=120
+        )
+        child.delaybeforesend = None
+        child.expect_exact(">")
+        prompt = time.monotonic() - began
+        child.send("go")
+        child.expect(pexpect.TIMEOUT, timeout=4)  # the SDK loads while the person types
+        began = time.monotonic()
+        child.send("\r")
+        child.expect_exact("steps 1", searchwindowsize=4000)
+        ended = time.monotonic()
+        child.close(force=True)
+        return 1000 * prompt, 1000 * (api.requests[0].at - began), 1000 * (ended - api.requests[0].at)
+
+
+def report(name, values, unit="ms"):
+    print(f"| {name} | {statistics.median(values):,.0f} {unit} |", flush=True)
+
+
+def gaps(times):
+    return [later - earlier for earlier, later in zip(times, times[1:], strict=False)]
+
+
+def make_files(count):
+    for n in range(count):
+        Path(f"d{n // 200}").mkdir(exist_ok=True)
+        Path(f"d{n // 200}/f{n}.txt").write_text(f"line of file {n}, forty characters or so\n" * 50)
+
+
+def starting():
+    starts = [(run([*BARE_SDK, "go"])[0][0], task()[0][0], run([*GEMLOOP, "--help"])[0][0]) for _ in range(ROUNDS)]
+    repls = [on_a_terminal(say("Done."))[:2] for _ in range(ROUNDS)]
+    names = ["start to first request, bare SDK", "start to first request", "`--help`", "start to the REPL's prompt"]
+    for name, values in zip(
+        [*names, "Enter to request"], [*zip(*starts, strict=True), *zip(*repls, strict=True)], strict=True
+    ):
+        report(name, values)
+
+
+def growing():
+    make_files(1010)
+    steps = gaps(task(*(call("read_file", path=f"d{n // 200}/f{n}.txt") for n in range(1010)))[0])
+    report("step 10, with 2 KB read at each step", steps[5:15])
+    report("step 1,000", steps[995:1005])
+    for kilobytes in (125, 500):
+        reply = say(
+            *(f"Piece {n:07} of a **long** reply, streamed. " + "\n" * (n % 5 == 0) for n in range(kilobytes * 23))
+        )
+        report(f"a {kilobytes} KB reply, into a pipe", [gaps(task(reply)[0])[0]])
+        report(f"a {kilobytes} KB reply, as Markdown", [on_a_terminal(reply)[2]])
+
+
+def large_workspaces():
+    make_files(20_000)
+    time.sleep(2)  # until then, files are too young for their times to be trusted
+    first, *later = gaps(task(*(shell(f"touch new{n}") for n in range(ROUNDS + 1)))[0])[:-1]
+    report("the first command among 20,000 files", [first])
+    report("a later one, with both its snapshots", later)
+    make_files(50_000)
+    times, peak = task(call("search", pattern="needle"))
+    report("a search of 50,000 files", gaps(times)[:1])
+    report("its peak memory", [peak], "MB")
+    with open("log", "w") as log:
+        log.writelines(("an entry of the log " * 5 + "\n") * 10_000 for _ in range(2000))
+    report(
+        "peak memory for the first and last pages of a 2 GB file",
+        [task(*(call("read_file", path="log", offset=n) for n in (1, 19_999_000)))[1]],
+        "MB",
+    )
+
+
+if __name__ == "__main__":
+    print("| figure | median |\n|---|---|")
+    for part in (starting, growing, large_workspaces):
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "work").mkdir()
+            os.chdir(Path(scratch, "work"))
+            part()
