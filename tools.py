@@ -138,7 +138,7 @@ def read_file(
 
 
 def search(pattern: str, path: str = ".", glob: str = "", *, workspace: Workspace | None = None) -> str:
-    """Find lines that match a Python regex in a file or folder. An empty pattern lists files. glob: e.g. *.py"""
+    """Find where something is in the project: lines that match a regex. An empty pattern lists files. glob: *.py"""
     workspace = workspace or shared_workspace(Path.cwd())
     start = workspace.resolve(path)
     start.stat()
@@ -447,7 +447,7 @@ def read_start(file: Path) -> tuple[bytes, int]:
     if not stat.S_ISREG(status.st_mode):  # opening a named pipe would block
         raise ToolError(f"{file} is not a regular file, but a folder, pipe, socket or device.")
     with file.open("rb") as stream:
-        return stream.read(EDIT_BYTES if status.st_size <= EDIT_BYTES else 2**20), status.st_size
+        return stream.read(status.st_size if 0 < status.st_size <= EDIT_BYTES else 2**20), status.st_size
 
 
 def digest(data: bytes | None) -> str:
@@ -509,30 +509,33 @@ def files_under(folder: Path, ignored: tuple[str, ...] = ()) -> Iterator[Path]:
         with suppress(OSError, ToolError):
             for line in read_start(folder / ".gitignore")[0].decode("utf-8-sig", "replace").splitlines():
                 ignored += (f"{folder}/{line.strip().strip('/')}" if "/" in line[:-1] else line.strip().rstrip("/"),)
-        paths = sorted(folder.iterdir()) if os.access(folder, os.R_OK | os.X_OK) else []
-        paths = [
-            p for p in paths if not any(fnmatch.fnmatch(s, i) for s in (p.name, str(p)) for i in ignored + CLUTTER)
-        ]
+        is_ignored = re.compile("|".join(map(fnmatch.translate, ignored + CLUTTER))).match
+        names = sorted(os.listdir(folder)) if os.access(folder, os.R_OK | os.X_OK) else []
+        paths = [folder / name for name in names if not is_ignored(name) and not is_ignored(f"{folder}/{name}")]
+    is_direct = functools.cache(lambda parent: os.path.realpath(parent) == parent)
     for path in paths:
-        if os.path.realpath(path) == str(path) and not is_secret(path):
+        if is_direct(os.path.dirname(path)) and not os.path.islink(path) and not is_secret(path):
             yield from files_under(path, ignored or CLUTTER) if os.path.isdir(path) else filter(os.path.isfile, [path])
 
 
 def find_matches(pattern: str, start: Path, glob: str, root: Path) -> Iterator[str]:
     expression = re.compile(pattern)
     braces = re.fullmatch(r"(.*)\{(.*)\}(.*)", glob)  # as in *.{jpg,png}
-    globs = [braces[1] + choice + braces[3] for choice in braces[2].split(",")] if braces else [glob or "*"]
+    globs = [braces[1] + choice + braces[3] for choice in braces[2].split(",")] if braces else [glob]
     globs = ["*/" + form.lower().removeprefix("./") for one in globs for form in (one, one.replace("**/", ""))]
     for file in files_under(start) if start.is_dir() else [start]:
         name = str(file).removeprefix(os.path.join(root, ""))
-        if not any(fnmatch.fnmatch("/" + name.lower(), one) for one in globs):
+        if glob and not any(fnmatch.fnmatch("/" + name.lower(), one) for one in globs):
             continue
         if not pattern:
             yield name
             continue
         with suppress(OSError, ToolError):
-            document = decode(read_start(file)[0])
-            for number, line in numbered_lines(file, document) if document else ():
+            data, size = read_start(file)
+            document = decode(data)
+            if not document or (size == len(data) and not any(map(expression.search, document.plain.split("\n")))):
+                continue  # most files hold no match, and this is the quick way to tell
+            for number, line in numbered_lines(file, document):
                 if match := expression.search(line.removesuffix("\n")):
                     begin = max(0, match.start() - 100) if len(line) > 300 else 0
                     yield f"{name}:{number}: {line[begin : begin + 300].rstrip()}"
@@ -732,9 +735,8 @@ def shell_argv(command: str) -> list[str]:
 
 def powershell_argv(command: str) -> list[str]:
     """The command travels as base64, which no layer of quoting can alter."""
-    encoded = base64.b64encode(
-        (command + "\nif (-not $?) { exit [Math]::Max(1, [Math]::Abs($LASTEXITCODE)) }").encode()
-    )
+    exit_code = "if (-not $?) { exit [Math]::Max(1, [Math]::Abs($LASTEXITCODE)) }"
+    encoded = base64.b64encode(f"{command}\n{exit_code}".encode())
     script = (
         "$OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new($false); "
         f"Invoke-Expression ([Text.Encoding]::UTF8.GetString([Convert]::FromBase64String('{encoded.decode()}')))"

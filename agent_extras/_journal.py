@@ -1,6 +1,7 @@
 """The file that holds one conversation. docs/conversations.md describes it."""
 
 import json
+import operator
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -38,8 +39,9 @@ class Journal:
     def __init__(self, file: Path, header: Json) -> None:
         self.file, self.header = file, {"type": "conversation", "version": VERSION, **header}
         self.stream: BinaryIO | None = None
-        self.written: dict[int, tuple[int, Json, Json]] = {}  # by id(step): its number, itself, and a copy as written
-        self.order: list[int] = []
+        self.steps: list[Json] = []  # the history when it was last written
+        self.copies: list[Json] = []  # each of those steps as it was then
+        self.numbers: list[int] = []
         self.plan: list[PlanItem] = []
         self.next_number = 0
         self.source: tuple[Path, int] | None = None  # the file that was loaded, and its size then
@@ -58,26 +60,28 @@ class Journal:
                     self.plan = conform(record["items"], Tool.of(update_plan).parameters["properties"]["items"], "plan")
             except (KeyError, TypeError, AttributeError, ToolError):
                 warn(f"A {record['type']} record of {file.name} is damaged, and is skipped.")
-        self.order, self.written = list(steps), {id(step): (n, step, dict(step)) for n, step in steps.items()}
-        return mended(list(steps.values()))
+        self.numbers, self.steps, self.copies = list(steps), list(steps.values()), list(map(dict, steps.values()))
+        return mended(self.steps)
 
     def changes(self, history: list[Json], plan: list[PlanItem]) -> list[Json]:
-        records, written, order, fresh = [], {}, [], []
-        for step in history:
-            entry = self.written.get(id(step))
-            if not entry:
-                entry, self.next_number = (self.next_number, step, {}), self.next_number + 1
-                fresh.append(entry[0])
-            if entry[2] != step:
-                entry = (entry[0], step, dict(step))
-                records.append({"type": "step", "n": entry[0], "step": step})
-            written[id(step)] = entry
-            order.append(entry[0])
-        if order != self.order + fresh:
-            records.append({"type": "keep", "steps": order})
+        # This runs several times a step, so the long unchanged start is passed over without a Python loop.
+        same = [*map(operator.eq, history, self.copies), False].index(False)
+        known = {id(self.steps[at]): at for at in range(same, len(self.steps))}
+        records, numbers, fresh = [], self.numbers[:same], []
+        for step in history[same:]:
+            at = known.get(id(step))
+            if at is None:
+                fresh.append(self.next_number)
+                self.next_number += 1
+            numbers.append(fresh[-1] if at is None else self.numbers[at])
+            if at is None or self.copies[at] != step:
+                records.append({"type": "step", "n": numbers[-1], "step": step})
+        if numbers != self.numbers + fresh:
+            records.append({"type": "keep", "steps": numbers})
         if plan != self.plan:
             records.append({"type": "plan", "items": plan})
-        self.written, self.order, self.plan = written, order, list(plan)
+        self.steps, self.numbers, self.plan = list(history), numbers, list(plan)
+        self.copies[same:] = map(dict, history[same:])
         return records
 
     def append(self, records: list[Json], redact: Callable[[str], str]) -> None:

@@ -87,7 +87,16 @@ def starting():
 
 def growing():
     make_files(1010)
-    steps = gaps(task(*(call("read_file", path=f"d{n // 200}/f{n}.txt") for n in range(1010)))[0])
+    arrived, answered = [], []  # between the two, the stand-in checks the whole history; that time is not gemloop's
+
+    def read_next(request):
+        n, request.body = len(arrived), {}
+        arrived.append(request.at)
+        answered.append(time.monotonic())
+        return call("read_file", path=f"d{n // 200}/f{n}.txt")
+
+    task(*[read_next] * 1010)
+    steps = [1000 * (end - start) for start, end in zip(answered, arrived[1:], strict=False)]
     report("step 10, with 2 KB read at each step", steps[5:15])
     report("step 1,000", steps[995:1005])
     for kilobytes in (125, 500):
