@@ -34,14 +34,14 @@ from agent_extras._seam import require
 from tools import Json, Tool
 
 PRINTED_CALL = re.compile(r'''(?:<\w+>\s*|```\w*\s*)*\{\s*"name":\s*"([\w-]+)",\s*"(?:arguments|parameters)"''')
-MAKE_THE_CALL = "That was text, so nothing ran. Reply with only the call, in your tool format (such as <tool_call>)."
+MAKE_THE_CALL = "Use the {} tool. Reply with only the call, in your tool format (such as <tool_call>)."
+NAME_A_TOOL = "Call one of these tools, by its exact name, or answer in words: {}."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--base-url", metavar="URL", help="use this OpenAI-compatible endpoint (or set LLM_BASE_URL)")
-    parser.add_argument(
-        "--temperature", type=temperature, metavar="T", help="for that endpoint; 0 steadies a small model"
-    )
+    about = "for that endpoint; 0 steadies a small model"
+    parser.add_argument("--temperature", type=temperature, metavar="T", help=about)
 
 
 def temperature(text: str) -> float:
@@ -89,20 +89,21 @@ class OpenAICompatible(Model):
             return self.client.chat.completions
 
     def stream(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
-        """Small models often print a call instead of making it. That is neither run nor taken for the answer."""
-
-        def printed_call(steps: list[Json]) -> re.Match[str] | None:
-            found = PRINTED_CALL.search(text_of(steps)) if len(steps) == 1 else None
-            return found if found and found[1] in [tool.name for tool in declarations] else None
-
+        """Small models often botch a call. Such a reply is neither run nor taken for the answer, but asked again."""
+        names = [tool.name for tool in declarations]
         steps = yield from self.request(system, history, declarations)
-        if printed_call(steps):
-            yield Notice("The model printed a call instead of making it. The reply starts over.")
-            correction = {"type": "user_input", "content": [block_of(MAKE_THE_CALL)]}
-            steps = yield from self.request(system, [*history, *steps, correction], declarations)
-        if (again := printed_call(steps)) and not text_of(steps)[
-            : again.start()
-        ].strip():  # within prose it may be an example
+        if printed := printed_call(steps, names):
+            problem, advice = "The model printed a call instead of making it.", MAKE_THE_CALL.format(printed[1])
+        elif names and len(steps) == 1 and not text_of(steps).strip():  # Ollama drops a call to an unknown tool
+            problem, advice = "The reply was empty.", NAME_A_TOOL.format(", ".join(names))
+        else:
+            return steps
+        yield Notice(f"{problem} The reply starts over.")
+        # The failed reply is left out, because a model that sees its mistake tends to repeat it.
+        correction = {"type": "user_input", "content": [block_of(advice)]}
+        steps = yield from self.request(system, [*history, correction], declarations)
+        again = printed_call(steps, names)
+        if again and not again.string[: again.start()].strip():  # within prose it may be an example
             raise ModelError("The model keeps printing calls as text. It, or its chat template, may not support tools.")
         return steps
 
@@ -124,9 +125,14 @@ class OpenAICompatible(Model):
             status, detail = getattr(error, "status_code", None), getattr(error, "body", None)
             if status in (401, 403):
                 raise ModelError(f"{classify(400, detail)} Check LLM_API_KEY.") from error
-            raise (
-                classify(None, detail) if detail and not status else classify_exception(error, self.reached)
-            ) from error
+            if detail and not status:  # an error inside the stream
+                raise classify(None, detail) from error
+            raise classify_exception(error, self.reached) from error
+
+
+def printed_call(steps: list[Json], names: list[str]) -> re.Match[str] | None:
+    found = PRINTED_CALL.search(text_of(steps)) if len(steps) == 1 else None
+    return found if found and found[1] in names else None
 
 
 def as_messages(system: str, history: list[Json]) -> list[Json]:
@@ -151,9 +157,8 @@ def as_messages(system: str, history: list[Json]) -> list[Json]:
             add("user" if step["type"] == "user_input" else "assistant", text_of([step]))
         for block in blocks_of(step):
             if block["type"] == "image":
-                images.append(
-                    {"type": "image_url", "image_url": {"url": f"data:{block['mime_type']};base64,{block['data']}"}}
-                )
+                url = f"data:{block['mime_type']};base64,{block['data']}"
+                images.append({"type": "image_url", "image_url": {"url": url}})
         if images and following["type"] != "function_result":
             message = add("user", "The images:")
             message["content"], images = [block_of(message["content"]), *images], []

@@ -100,3 +100,17 @@ def test_recorded_streams(agent, api, name, tool):
 def test_a_missing_package_gives_the_command_that_installs_it(local):
     done = cli(*local, "go", program=[sys.executable, "-S", str(ROOT / "agent.py")])
     assert done.returncode == 2 and "pip install" in done.stderr and done.stderr.endswith(" openai\n")
+
+
+def test_a_printed_call_is_asked_for_again_and_stays_out_of_the_history(agent, api):
+    printed = say('Here is how:\n```json\n{"name": "run_command", "arguments": {"command": "touch f"}}\n```')
+    api.play(printed, shell("ls"), say("ok"))
+    assert list(agent.run("go"))[-1].answer == "ok" and not Path("f").exists()
+    assert "Use the run_command tool" in api.requests[1].text and "touch" not in api.requests[1].text
+    assert "Use the run_command tool" not in api.requests[2].text
+
+
+def test_after_an_empty_reply_the_model_is_reminded_of_its_tools(agent, api):
+    api.play(Reply(), say("ok"))
+    assert list(agent.run("go"))[-1].answer == "ok"
+    assert "read_file, search" in api.requests[1].body["messages"][-1]["content"]
