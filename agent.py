@@ -1016,9 +1016,8 @@ def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
         with suppress(ValueError):
             if 0 < kind(text) <= 1e9:
                 return kind(text)
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a {'whole ' * (kind is int)}number from above 0 to a billion"
-        )
+        number = "whole number" if kind is int else "number"
+        raise argparse.ArgumentTypeError(f"{text!r} is not a {number} above 0 (and at most a billion)")
 
     return parse
 

@@ -83,12 +83,8 @@ def configured_servers(app: App) -> dict[str, Json]:
         require("mcp", "MCP")
     local = app.agent.workspace.root / ".mcp.json"
     try:
-        named = os.path.exists(local) and not any(map(local.samefile, files))
-        if (
-            offered := {name: entry for name, entry in read_servers(local).items() if name not in servers}
-            if named
-            else {}
-        ):
+        entries = read_servers(local) if os.path.exists(local) and not any(map(local.samefile, files)) else {}
+        if offered := {name: entry for name, entry in entries.items() if name not in servers}:
             require("mcp", "MCP")
             # Anyone may have written this file, and it names programs to run. Only a person can say yes to that.
             detail = json.dumps(offered, indent=2, ensure_ascii=False)

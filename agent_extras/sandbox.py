@@ -113,12 +113,9 @@ class Sandbox:
         if sys.platform != "linux" or not self.bwrap or not self.nsenter:
             raise UsageError("The sandbox needs Linux, with bwrap (the package bubblewrap) and nsenter (util-linux).")
         if any(Path(program).resolve().is_relative_to(self.root) for program in (self.bwrap, self.nsenter)):
-            raise UsageError(
-                "The sandbox cannot start: bwrap or nsenter lies in the workspace, where it could be replaced."
-            )
-        self.scratch = Path(
-            exit_stack.enter_context(tempfile.TemporaryDirectory("", "gemloop-", ignore_cleanup_errors=True))
-        )
+            raise UsageError("The sandbox cannot start: a command could replace bwrap or nsenter in this workspace.")
+        scratch = tempfile.TemporaryDirectory(prefix="gemloop-", ignore_cleanup_errors=True)
+        self.scratch = Path(exit_stack.enter_context(scratch))
         (self.scratch / "tmp").mkdir()
         (self.scratch / "empty").touch()
         # When this shell ends, so does every process of the sandbox. It ends when we close its input, or are killed.
@@ -141,15 +138,8 @@ class Sandbox:
             raise UsageError(f"The sandbox cannot start: {trial.stderr.strip()}")
 
     def argv(self, command: str) -> list[str]:
-        join = [
-            self.nsenter,
-            f"--target={self.holder}",
-            "--user",
-            "--net",
-            "--pid",
-            "--mount",
-            "--preserve-credentials",
-        ]
+        join = [self.nsenter, f"--target={self.holder}", "--preserve-credentials"]
+        join += ["--user", "--net", "--pid", "--mount"]
         identity = ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid()), "--cap-drop", "ALL"]
         secrets = [
             name for name, value in os.environ.items() if SECRET_VARIABLE.search(name) or re.search("://.*:.*@", value)
@@ -162,18 +152,8 @@ class Sandbox:
         """The view of the files, in layers: each covers those before it."""
         home = Path(os.path.expanduser("~")).resolve()
         hidden = [place for place in {*(Path(path).resolve() for path in HIDDEN), home} if os.path.exists(place)]
-        layers = [
-            "--ro-bind",
-            "/",
-            "/",
-            "--dev",
-            "/dev",
-            "--proc",
-            "/proc",
-            "--bind",
-            str(self.scratch / "tmp"),
-            "/tmp",
-        ]
+        layers = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+        layers += ["--bind", str(self.scratch / "tmp"), "/tmp"]
         layers += self.hide(sorted(hidden))
         for folder in toolchains(home, [*hidden, Path("/tmp")], self.root):
             layers += ["--ro-bind", str(folder), str(folder)]
@@ -185,9 +165,10 @@ class Sandbox:
                 layers += ["--ro-bind", str(place), str(place)]
         own_data = filter(os.path.exists, [state_folder().resolve(), settings_folder().resolve()])
         layers += self.hide([*secrets, *own_data])
-        return layers + [
-            word for place in hidden if place.is_dir() and place != self.root for word in ("--remount-ro", str(place))
-        ]
+        for place in hidden:  # last, since the folders above had to be mounted inside these
+            if place.is_dir() and place != self.root:
+                layers += ["--remount-ro", str(place)]
+        return layers
 
     def scan(self) -> tuple[list[Path], list[Path]]:
         """The workspace's repositories, and its likely secrets."""

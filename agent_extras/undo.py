@@ -241,13 +241,9 @@ def show_diff(app: App) -> None:
         raise UsageError("No task has changed anything.")
     for path, diff in diffs(store, done[-1]):
         before, after = done[-1].paths[path]
-        mode = (
-            f", mode {before.mode & 0o7777:o} to {after.mode & 0o7777:o}"
-            if before and after and before.mode != after.mode
-            else ""
-        )
-        app.terminal.say(
-            f"{path} ({'changed' if before and after else 'created' if after else 'deleted'}{mode})", "bold"
-        )
+        what = "changed" if before and after else "created" if after else "deleted"
+        if before and after and before.mode != after.mode:
+            what += f", mode {before.mode & 0o7777:o} to {after.mode & 0o7777:o}"
+        app.terminal.say(f"{path} ({what})", "bold")
         for line in ("(binary or large)" if diff is None else diff).splitlines():
             app.terminal.say(line, diff_style(line))
