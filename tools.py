@@ -154,7 +154,7 @@ def search(pattern: str, path: str = ".", glob: str = "", *, workspace: Workspac
         return Failure((late.stdout or b"").decode(errors="replace") + "[Out of time. Narrow the path or pattern.]")
     if done.returncode:
         raise ToolError(f"The search failed: {done.stderr.decode(errors='replace')[-300:]}")
-    return done.stdout.decode() or "No matches. (Ignored files, binaries and secrets are skipped.)"
+    return done.stdout.decode() or NO_MATCHES
 
 
 def write_file(path: str, content: str, *, workspace: Workspace | None = None) -> str:
@@ -488,7 +488,7 @@ def take_page(lines: Iterator[tuple[int, str]], offset: int, limit: int) -> tupl
             note = f"[Line {number} is cut: use search or a command for the rest. The next is at offset={number + 1}.]"
             return f"{encoded[:PAGE_BYTES].decode(errors='ignore')}\n{note}", number - 1
         if room < 0 or len(page) == min(limit, PAGE_LINES):
-            return "".join(page) + f"[Lines {offset}-{number - 1}. For more, use offset={number}.]", number - 1
+            return "".join(page) + f"[Lines {offset}-{number - 1} only. For more, use offset={number}.]", number - 1
         page.append(line)
     if offset > max(number, 1):
         raise ToolError(f"offset {offset} is past the end: there are {number} lines.")
@@ -497,6 +497,8 @@ def take_page(lines: Iterator[tuple[int, str]], offset: int, limit: int) -> tupl
 
 # How is a folder searched?
 
+NO_MATCHES = """No matches. (Ignored files, binaries and secrets are skipped.)
+The pattern is looked for inside files. To find files by name, give an empty pattern and a glob."""
 CLUTTER = (".git", ".hg", ".svn", "node_modules", "__pycache__", ".venv", ".tox", ".*_cache")
 
 
@@ -594,7 +596,7 @@ def prepare_edit(workspace: Workspace, path: str, old: str, new: str, replace_al
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     if not old or old == new:
         raise ToolError(
-            "`old` must be text from the file, and `new` must differ from it. For a new file use write_file."
+            "`old` must be text from the file, and `new` must differ. To add a line, put its neighbour in both."
         )
     newline = "\r" if document.newline == "\r" else r"(?:\r\n|(?<!\r)\n)"
     expression = re.compile(newline.join(map(re.escape, old.split("\n"))))
@@ -604,7 +606,7 @@ def prepare_edit(workspace: Workspace, path: str, old: str, new: str, replace_al
         return "" if workspace.why_private(path) else nearest_lines(document.plain, old)
 
     if not first:
-        raise ToolError(f"`old` is not in {path}. Copy it exactly from the file, with its indentation.{hint()}")
+        raise ToolError(f"The text `old` is not in {path}. Read the file, and copy from it exactly.{hint()}")
     if not replace_all and expression.search(document.text, first.start() + 1):
         raise ToolError(
             f"`old` occurs more than once in {path}. Give whole lines, or replace_all to change each.{hint()}"

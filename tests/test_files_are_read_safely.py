@@ -13,7 +13,7 @@ from tools import Image, ToolError, read_file, search
 
 def test_pages_say_how_to_get_more():
     Path("a").write_text("".join(f"{n}\n" for n in range(1, 2502)))
-    assert read_file("a").endswith("2000\n[Lines 1-2000. For more, use offset=2001.]")
+    assert read_file("a").endswith("2000\n[Lines 1-2000 only. For more, use offset=2001.]")
     assert read_file("a", offset=2500) == "2500\n2501\n"
     with pytest.raises(ToolError, match="2501 lines"):
         read_file("a", offset=3000)
