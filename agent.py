@@ -922,7 +922,10 @@ class App:
     def confirm(self, request: Request) -> bool | str | None:
         if self.args.read_only and request.changes:
             return "This session is read-only (--read-only)."
-        if self.args.yes or self.granted.intersection(request.scopes):
+        return True if self.args.yes else self.ask_person(request)
+
+    def ask_person(self, request: Request) -> bool | str | None:
+        if self.granted.intersection(request.scopes):
             return True
         always = f", a = always for {request.scopes[0].splitlines()[0]}" if request.scopes else ""
         question = f"y = yes, n = no{always}, or say why not\nAllow?"

@@ -32,6 +32,7 @@ INSTALLED = ["lib", "lib64", "libexec", "share", "include", "src", "pkg", "pyven
 INSTALLED += ["bin", "versions", "version", "plugins", "installs", "envs", "registry"]  # and a version manager's
 LIBRARIES = re.compile(r"/(site-packages|node_modules)(/|$)")  # their .pem files are certificates that they need
 SECRET_VARIABLE = re.compile(r"(?i)KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|COOKIE|DBUS")
+OUTSIDE = "Run OUTSIDE the sandbox"
 INSTRUCTION = """
 
 Commands run in a sandbox: no network, writes only in the workspace (not .git) and /tmp, the home folder hidden,
@@ -69,8 +70,14 @@ def attach(app: App) -> None:
     @wrap(agent, "approve")
     def approve(inner: Callable[[Request], object], request: Request) -> object:
         nonlocal trusted
-        if app.args.read_only or not (request.kind == "command" or tools.EDITS_INSIDE in request.scopes):
+        if app.args.read_only or (request.kind == "tool" and request.title != OUTSIDE):
             return inner(request)
+        if request.kind != "command" and tools.EDITS_INSIDE not in request.scopes:
+            # If --yes answered this, the model could step out of the sandbox whenever it liked.
+            if (answer := app.ask_person(request)) is None:
+                agent.unanswered = True
+                return "Only a person can allow what reaches past the sandbox; --yes does not. Work inside it."
+            return answer
         if request.kind == "command" and trusted is None:
             question = f"Commands can change these, and undo cannot bring them back: {some_of(at_risk, 20)}."
             trusted = not at_risk or app.args.yes or app.terminal.agrees(f"{question}\nRun commands unasked anyway?")
@@ -92,7 +99,7 @@ def attach(app: App) -> None:
         return type(report)(f"{report}\n[The sandbox allows no new .git. Renamed: {disarmed}]") if disarmed else report  # type: ignore[call-arg]
 
     def run_outside_sandbox(command: str, timeout: float = 120) -> str:
-        """Run one command that needs the network, .git or other folders. The user is asked."""
+        """Only for a command that run_command cannot do, as it needs the network or .git. The user is asked."""
         workspace.launcher = tools.shell_argv
         try:
             return tools.run_command(command, timeout, workspace=workspace)
@@ -100,7 +107,7 @@ def attach(app: App) -> None:
             workspace.launcher = sandbox.argv
 
     agent.tools["run_outside_sandbox"] = outside = Tool.of(run_outside_sandbox)
-    outside.rule = lambda _, command, timeout=0: Request("tool", "Run OUTSIDE the sandbox", command)
+    outside.rule = lambda _, command, timeout=0: Request("tool", OUTSIDE, command)
 
 
 class Sandbox:

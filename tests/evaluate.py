@@ -163,7 +163,7 @@ def attempt(task, flags, scratch, seconds=600):
         env=os.environ | {"XDG_STATE_HOME": str(scratch / "state")},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        start_new_session=True,  # with no terminal, a request to leave the sandbox is refused
+        start_new_session=True,  # with no terminal, a request to leave the sandbox is refused, even under --yes
     ) as process:
         try:
             with suppress(subprocess.TimeoutExpired):

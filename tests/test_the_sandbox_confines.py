@@ -72,6 +72,18 @@ def test_there_is_no_network_but_one_command_may_leave_after_a_yes(api, terminal
     assert [result["is_error"] for result in api.results()] == [True, False, True]
 
 
+def test_the_yes_flag_does_not_open_the_sandbox(api, home):
+    (home / "diary").write_text("private")
+    ways_out = [
+        call("run_outside_sandbox", command="touch ~/a"),
+        call("write_file", path="~/b", content="x"),
+        call("read_file", path="~/diary"),
+    ]
+    api.play(*ways_out, shell("touch inside"), say("ok"))
+    assert cli("--sandbox", "--yes", "go").returncode == 4 and os.listdir() == ["inside"]
+    assert all("Only a person" in told for told in api.told()[:3]) and not list(home.glob("[ab]"))
+
+
 def test_a_server_can_be_reached_by_the_next_command_and_stopped(api):
     def stop(request):
         return shell(re.search(r"kill -- -\d+", request.text)[0])
