@@ -167,7 +167,7 @@ class Agent:
             self.refused, self.unanswered = True, self.unanswered or answer is None
             if answer is None:
                 raise ToolError(f"Not run: {request.title!r} needs a yes, and nobody can be asked. --yes allows it.")
-            raise ToolError(f"Not run: the user refused. {answer or 'Do not work around that.'}")
+            raise ToolError(f"Not run: refused. {answer or 'The user said no. Do not work around that.'}")
         if tool.request(call.arguments, self.workspace) != request:
             raise ToolError("Not run: the file changed while the user was being asked. Read it again.")
         return request
@@ -938,7 +938,7 @@ class App:
             self.granted.update(request.scopes[:1])
         if word in ("y", "yes", "a", "always"):
             return True
-        return False if word in ("", "n", "no") else f"They say: {answer}"
+        return False if word in ("", "n", "no") else f"The user says: {answer}"
 
     def repl(self) -> int:
         session = self.make_prompt()
