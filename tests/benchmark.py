@@ -127,7 +127,7 @@ def large_workspaces():
 
 
 if __name__ == "__main__":
-    print("| figure | median |\n|---|---|")
+    print("| figure | measured |\n|---|---|")
     for part in (starting, growing, large_workspaces):
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "work").mkdir()
