@@ -799,13 +799,15 @@ class Job:
 def groups_of(process: subprocess.Popen[bytes]) -> set[int]:
     """The process groups left in a command's session. Programs such as `timeout` start one of their own."""
     groups = set()
-    if sys.platform != "win32":
+    if sys.platform == "linux":
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with suppress(OSError):  # state Z is dead, and waits to be reaped, which in a container may be never
+                if os.getsid(pid) == process.pid and b") Z " not in Path(f"/proc/{pid}/stat").read_bytes():
+                    groups.add(os.getpgid(pid))
+    elif sys.platform != "win32":
         with suppress(OSError):
             os.killpg(process.pid, 0)
             groups.add(process.pid)
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else [])):
-            with suppress(OSError):
-                groups |= {os.getpgid(pid)} if os.getsid(pid) == process.pid else set()
     return groups
 
 

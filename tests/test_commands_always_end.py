@@ -2,10 +2,11 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from support.drive import cli, events_of, is_alive, make_repository, start, wait_until, written_pid
+from support.drive import ROOT, cli, events_of, is_alive, make_repository, start, wait_until, written_pid
 from support.standin import call, calls, say, shell
 
 import tools
@@ -119,3 +120,11 @@ def test_a_workspace_that_vanishes_gives_errors_and_a_result(api, work, either):
 def test_the_powershell_command_line(command, code, output):
     done = subprocess.run(tools.powershell_argv(command), capture_output=True, encoding="utf-8")
     assert (done.returncode, done.stdout) == (code, output)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses prctl")
+def test_a_dead_process_that_nobody_reaps_is_no_server():
+    adopt_orphans = "import ctypes; ctypes.CDLL(None).prctl(36, 1)"  # as a container's first process does
+    program = f"{adopt_orphans}; import tools; print(tools.run_command('(sleep 0.1 &); sleep 1'))"
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout == "Exit code 0\n(no output)\n"
