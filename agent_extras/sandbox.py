@@ -70,7 +70,7 @@ def attach(app: App) -> None:
     @wrap(agent, "approve")
     def approve(inner: Callable[[Request], object], request: Request) -> object:
         nonlocal trusted
-        if app.args.read_only or (request.kind == "tool" and request.title != OUTSIDE):
+        if (app.args.read_only and request.changes) or (request.kind == "tool" and request.title != OUTSIDE):
             return inner(request)
         if request.kind != "command" and tools.EDITS_INSIDE not in request.scopes:
             # If --yes answered this, the model could step out of the sandbox whenever it liked.

@@ -84,6 +84,12 @@ def test_the_yes_flag_does_not_open_the_sandbox(api, home):
     assert all("Only a person" in told for told in api.told()[:3]) and not list(home.glob("[ab]"))
 
 
+def test_nor_does_it_when_the_session_is_read_only(api, home):
+    (home / "diary").write_text("private")
+    [told] = confined(api, call("read_file", path="~/diary"), flags=["--read-only", "--yes"])
+    assert "Only a person" in told
+
+
 def test_a_server_can_be_reached_by_the_next_command_and_stopped(api):
     def stop(request):
         return shell(re.search(r"kill -- -\d+", request.text)[0])
