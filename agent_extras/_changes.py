@@ -144,8 +144,9 @@ def apply(store: Store, changes: Changes, undo: bool) -> Outcome:
     homeless = {state.content for path in outcome.skipped if (state := changes.paths[path][not undo])}
     precious = homeless.union(changes.arrived if undo else ()) - {"", blob_id(b"")}
     for path, (current, wanted) in moves.items():
-        would_go = current and current.content != (wanted and wanted.content)
-        if current and would_go and (not current.is_kept or current.content in precious):
+        if not current or current.content == (wanted and wanted.content):
+            continue
+        if not current.is_kept or current.content in precious:
             outcome.skipped[path] = "it may be the only copy"
     for path, (current, wanted) in reversed(moves.items()):  # the deepest first
         if current and (not wanted or wanted.is_folder != current.is_folder):

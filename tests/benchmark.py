@@ -9,6 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 import pexpect
@@ -66,7 +68,7 @@ def report(name, values, unit="ms"):
 
 
 def gaps(times):
-    return [later - earlier for earlier, later in zip(times, times[1:], strict=False)]
+    return [later - earlier for earlier, later in pairwise(times)]
 
 
 def make_files(count):
@@ -76,12 +78,16 @@ def make_files(count):
 
 
 def starting():
-    starts = [(run([*BARE_SDK, "go"])[0][0], task()[0][0], run([*GEMLOOP, "--help"])[0][0]) for _ in range(ROUNDS)]
-    repls = [on_a_terminal(say("Done."))[:2] for _ in range(ROUNDS)]
-    names = ["start to first request, bare SDK", "start to first request", "`--help`", "start to the REPL's prompt"]
-    for name, values in zip(
-        [*names, "Enter to request"], [*zip(*starts, strict=True), *zip(*repls, strict=True)], strict=True
-    ):
+    figures = defaultdict(list)
+    for _ in range(ROUNDS):
+        figures["start to first request, bare SDK"].append(run([*BARE_SDK, "go"])[0][0])
+        figures["start to first request"].append(task()[0][0])
+        figures["`--help`"].append(run([*GEMLOOP, "--help"])[0][0])
+    for _ in range(ROUNDS):
+        prompt, enter, _ = on_a_terminal(say("Done."))
+        figures["start to the REPL's prompt"].append(prompt)
+        figures["Enter to request"].append(enter)
+    for name, values in figures.items():
         report(name, values)
 
 
