@@ -1,0 +1,5 @@
+"""Diffs that stay quick on large files."""
+
+from tools import unified_diff
+
+__all__ = ["unified_diff"]

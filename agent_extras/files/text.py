@@ -1,0 +1,5 @@
+"""Bytes as text, in any encoding."""
+
+from tools import Document, decode
+
+__all__ = ["Document", "decode"]

@@ -1,0 +1,68 @@
+"""Where data and settings are kept, and how those files are read and written."""
+
+import hashlib
+import os
+import tomllib
+from pathlib import Path
+
+import tools
+from agent import UsageError, explain
+from agent_extras.files.text import decode
+from tools import Json
+
+
+def base_folder(variable: str, default: str) -> Path:
+    given = os.getenv(variable, "")
+    return Path(given if os.path.isabs(given) else os.path.expanduser(default), "gemloop")
+
+
+def state_folder() -> Path:
+    return base_folder("XDG_STATE_HOME", "~/.local/state")
+
+
+def settings_folder() -> Path:
+    return base_folder("XDG_CONFIG_HOME", "~/.config")
+
+
+def workspace_folder(kind: str, root: Path) -> Path:
+    """The place for one kind of data about one workspace."""
+    return state_folder() / kind / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+
+
+def make_private(folder: Path) -> None:
+    """Make a folder, and the missing ones above it, for the owner alone."""
+    if not folder.parent.exists():
+        make_private(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def save_private(file: Path, text: str) -> None:
+    make_private(file.parent)
+    tools.save(file, text.encode(), new_mode=0o600)
+
+
+def read_text(file: Path) -> str:
+    """A file that a person wrote, in whatever form their editor saved it."""
+    try:
+        document = decode(tools.read_start(file)[0])
+    except (OSError, tools.ToolError) as error:
+        raise UsageError(f"Cannot read {file}: {getattr(error, 'strerror', None) or explain(error)}") from None
+    if not document:
+        raise UsageError(f"{file} is not text.")
+    return document.plain
+
+
+def read_toml(file: Path) -> Json:
+    if not os.path.exists(file):
+        return {}
+    try:
+        return tomllib.loads(read_text(file) + "\n")
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file}: {error}") from None
+
+
+def mistake_in(file: Path, word: str, problem: str) -> UsageError:
+    """An error that names the line on which a setting stands."""
+    lines = read_text(file).split("\n")
+    number = next((n for n, line in enumerate(lines, 1) if line.lstrip(" \t[\"'").startswith(word)), 1)
+    return UsageError(f"{file}, line {number}: {problem}")
