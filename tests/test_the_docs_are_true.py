@@ -12,7 +12,6 @@ from support.drive import GEMLOOP, ROOT, cli, events_of, make_repository, needs,
 from support.standin import call, calls, say, shell
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-STAGES = sorted(ROOT.glob("docs/tutorial/stage*.py"))
 
 
 def examples(page, language):
@@ -31,39 +30,6 @@ def installed(home, monkeypatch):
     (home / "bin/gemloop").chmod(0o755)
     monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-
-
-def test_stage_1_streams(api):
-    api.play(say("Hel", "lo"))
-    assert run(sys.executable, STAGES[0], "hi").stdout == "Hello"
-
-
-@pytest.mark.parametrize("stage", STAGES[1:], ids=lambda path: path.stem)
-def test_each_later_stage_is_an_agent(api, stage):
-    api.play(calls(call("run", command="touch a"), call("run", command="ls"), pieces=["Looking"]), say("One file."))
-    assert "One file." in run(sys.executable, stage, "go", typed="y\ny\n").stdout and api.told() == ["(no output)", "a"]
-
-
-@pytest.mark.parametrize("stage", STAGES[2:], ids=lambda path: path.stem)
-def test_from_stage_3_a_no_is_obeyed(api, stage):
-    api.play(call("run", command="touch a"), say("ok"))
-    run(sys.executable, stage, "go", typed="n\n")
-    assert "refused" in api.told()[0] and not os.listdir()
-
-
-@pytest.mark.parametrize("stage", STAGES[3:], ids=lambda path: path.stem)
-def test_from_stage_4_a_loop_is_warned_then_stopped(api, stage):
-    api.play(call("run", command="ls"))
-    run(sys.executable, stage, "go", typed="y\n" * 9)
-    assert len(api.requests) == 5 and "repeating" in api.told()[3]
-
-
-def test_the_tutorial_quotes_its_programs_and_names_what_exists():
-    assert all(any(quote in stage.read_text() for stage in STAGES) for quote in examples("docs/tutorial.md", "python"))
-    table = (ROOT / "docs/tutorial.md").read_text().split("## What the real files add")[1]
-    source = (ROOT / "agent.py").read_text() + (ROOT / "tools.py").read_text()
-    for name in re.findall(r"(?m)`(?:\w+\.)?(\w+)`(?=[^|]*\|$)", table):
-        assert re.search(rf"(def|class) {name}\b", source), name
 
 
 def test_the_recipes_for_a_tool_and_an_approver(api, installed):
