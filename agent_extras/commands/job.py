@@ -1,0 +1,102 @@
+"""A running command whose output goes to a log, so that a server's, or a long one, can be read later."""
+
+import codecs
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from agent_extras.cancelling import POLL_SECONDS
+from agent_extras.commands.output import as_text
+from agent_extras.commands.processes import stop_command
+from tools import PAGE_BYTES, Job, Workspace, is_running, scrub
+
+LOG_BYTES = 50_000_000
+KEPT_BYTES = 2**20  # in memory, of each end of the output
+
+BASH_ADVICE = "End a server's command with &."
+# PowerShell's own & makes a job, which dies with the shell that started it.
+POWERSHELL_ADVICE = (
+    "Start a server as in `(Start-Process -NoNewWindow -PassThru (Get-Process -Id $PID).Path "
+    "'-NoProfile -Command npm start').Id`, never with &, and stop it when you are done."
+)
+SERVER_ADVICE = POWERSHELL_ADVICE if sys.platform == "win32" else BASH_ADVICE
+
+
+class LoggedJob(Job):
+    def __init__(self, command: str, workspace: Workspace) -> None:
+        self.log = workspace.logs / f"command-{time.perf_counter_ns():016x}.log"  # the names sort by age
+        with suppress(OSError):  # on a full disk, the command may be the very one that makes room
+            workspace.logs.mkdir(mode=0o700, exist_ok=True)  # something may have cleaned the temporary folder
+            self.log.touch()
+
+        self.size = 0
+        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")  # a chunk may end within a character
+        self.processes = workspace.processes
+        super().__init__(command, workspace)
+
+    def keep(self, chunk: bytes) -> None:
+        if self.size < LOG_BYTES:
+            with suppress(OSError), self.log.open("ab") as log:
+                log.write(chunk[: LOG_BYTES - self.size])
+
+        self.size += len(chunk)
+        (self.head if len(self.head) < KEPT_BYTES else self.tail).extend(chunk)
+        del self.tail[:-KEPT_BYTES]
+        self.on_output(self.decoder.decode(chunk))
+
+    def wait(self, timeout: float, cancelled: threading.Event) -> int | None:
+        """Polling would notice the end some milliseconds late, which is most of the time of a short command."""
+        ended = threading.Event()
+
+        def watch() -> None:
+            self.process.wait()
+            ended.set()
+
+        threading.Thread(target=watch, daemon=True).start()
+        deadline = time.monotonic() + timeout
+
+        # In short waits, also because Windows lets no Ctrl-C into a long one.
+        while not ended.wait(min(POLL_SECONDS, deadline - time.monotonic())):
+            if cancelled.is_set():
+                raise KeyboardInterrupt
+            if time.monotonic() >= deadline:
+                return None
+        return self.process.returncode
+
+    def report(self, status: str) -> str:
+        left_running = self.wait_for_output()
+        self.on_output = lambda text: None
+
+        is_cut = self.size > len(self.head) + len(self.tail)
+        gap = b"\n[... cut ...]\n" if is_cut else b""
+        output = as_text(bytes(self.head + gap + self.tail))
+
+        if left_running:
+            output += f"\n[Still running in the background. Its log, for read_file: {self.log}"
+            output += f" To stop it: {self.how_to_stop()}]"
+        elif max(self.size, len(scrub(output).encode())) > PAGE_BYTES:
+            output += f"\n[The output, up to 50 MB, for read_file or search: {self.log}]"
+        return f"{status}\n{output or '(no output)'}"
+
+    def wait_for_output(self) -> bool:
+        """Let the last output arrive, and tell whether something runs on. A server keeps the pipe open for good."""
+        if is_running(self.process):
+            self.reader.join(0.2)
+            if is_running(self.process):
+                return True
+
+        with suppress(ValueError):
+            self.processes.remove(self.process)  # or each later command would look through all processes for it
+
+        self.reader.join(2)
+        return sys.platform == "win32" and self.reader.is_alive()  # there, the open pipe is the only sign
+
+    def how_to_stop(self) -> str:
+        return "taskkill /T /F /PID <its id>" if sys.platform == "win32" else stop_command(self.process)
+
+
+def last_output(workspace: Workspace) -> str:
+    """All that the latest command has written, up to the log's limit. It is "" before the first command."""
+    latest = max(workspace.logs.glob("command-*.log"), default=None)
+    return scrub(as_text(latest.read_bytes())) if latest else ""
