@@ -18,7 +18,7 @@ EXTRAS = [
     "skills",
     "mcp_servers",
     "sandbox",
-    "compaction",
+    "conversations.legacy_compaction",
     "check",
     "attachments",
     "undo",
@@ -28,7 +28,6 @@ EXTRAS = [
     "drafts",
     "introspection",
     "conversations",
-    "replay",
 ]
 
 

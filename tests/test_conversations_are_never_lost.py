@@ -7,7 +7,7 @@ import pytest
 from support.drive import ROOT, cli, events_of, needs, start, wait_until, written_pid
 from support.standin import broken_rule, call, calls, say, shell
 
-from agent_extras._journal import Journal
+from agent_extras.conversations.loading import Saved, mended
 
 PLAN = [{"text": "look", "status": "in_progress"}]
 
@@ -81,7 +81,7 @@ def test_kill_9_while_waiting_for_the_model_keeps_the_task(api):
 def test_any_cut_and_any_damaged_record_leave_a_valid_history(api, first, work):
     def load(data):
         (work / "copy").write_bytes(data)
-        history = Journal(work / "new", {}).load(work / "copy", warnings.append)
+        history = mended(list(Saved(work / "copy", warnings.append).steps.values()))
         following = {"type": "user_input", "content": [{"type": "text", "text": "next"}]}
         assert not broken_rule({"store": False, "input": [*history, following]}, api.signatures)
         return json.dumps(history)
@@ -151,7 +151,7 @@ def test_a_state_folder_that_cannot_be_written_is_said_once(api, home):
     (home / ".local").write_text("a file in the way")
     api.play(shell("touch a"), call("write_file", path="b", content=""), say("ok"))
     done = cli("-y", "go")
-    assert done.returncode == 0 and done.stderr.count("Cannot write") == 1 and Path("b").exists()
+    assert done.returncode == 0 and done.stderr.count("cannot be saved") == 1 and Path("b").exists()
 
 
 def test_replay_shows_a_run_and_does_nothing(api, home, monkeypatch):

@@ -1,0 +1,96 @@
+"""Which tasks stand, which were rewound, and the state before each. It works alike live and when a file is read."""
+
+from dataclasses import dataclass
+
+from agent_extras.conversations.journal import field
+from tools import Json, PlanItem
+
+
+@dataclass(frozen=True)
+class Task:
+    text: str
+    undo_id: str | None = None  # None if undo cannot take its changes back
+    time: float | None = None  # when it began, in seconds since 1970; None if that was not recorded
+    model: str | None = None
+
+    def to_record(self) -> Json:
+        return {"type": "task", "text": self.text, "undo_id": self.undo_id, "time": self.time, "model": self.model}
+
+    @staticmethod
+    def from_record(record: Json) -> "Task":
+        return Task(
+            text=field(record, "text", str),
+            undo_id=field(record, "undo_id", str | None),
+            time=field(record, "time", int | float | None),
+            model=field(record, "model", str | None),
+        )
+
+
+@dataclass(frozen=True)
+class Rewound:
+    """What one rewind took back."""
+
+    tasks: list[Task]  # oldest first
+    files: bool  # their changes to files went too
+
+
+@dataclass(frozen=True)
+class State:
+    history: list[Json]
+    plan: list[PlanItem]
+
+
+@dataclass
+class Checkpoint:
+    task: Task
+    before: State
+    answer: str = ""  # filled in when a file is read
+
+
+@dataclass(frozen=True)
+class Rewind:
+    checkpoints: list[Checkpoint]
+    files: bool
+    before: State
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.standing: list[Checkpoint] = []
+        self.rewinds: list[Rewind] = []  # those that can still be reversed, the latest last
+
+    def tasks(self) -> list[Task]:
+        return [checkpoint.task for checkpoint in self.standing]
+
+    def rewound(self) -> Rewound | None:
+        if not self.rewinds:
+            return None
+        latest = self.rewinds[-1]
+        return Rewound([checkpoint.task for checkpoint in latest.checkpoints], latest.files)
+
+    def begin(self, task: Task, now: State) -> None:
+        self.standing.append(Checkpoint(task, now))
+        self.rewinds.clear()
+
+    def rewind(self, count: int, files: bool, now: State) -> State:
+        """Take back the last tasks. Returns the state to go to."""
+        taken = self.standing[-count:]
+        target = taken[0].before
+        del self.standing[-count:]
+        self.rewinds.append(Rewind(taken, files, now))
+        return target
+
+    def unrewind(self) -> State:
+        """Reverse the latest rewind. Returns the state to go to."""
+        latest = self.rewinds.pop()
+        self.standing += latest.checkpoints
+        return latest.before
+
+    def follow(self, record: Json, now: State) -> None:
+        """Do what a task, rewind or unrewind record says was done."""
+        if record["type"] == "task":
+            self.begin(Task.from_record(record), now)
+        elif record["type"] == "rewind" and self.standing:
+            self.rewind(field(record, "tasks", int), field(record, "files", bool), now)
+        elif record["type"] == "unrewind" and self.rewinds:
+            self.unrewind()
