@@ -1,11 +1,20 @@
 import json
-import socket
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
+import pytest
 from support.drive import PNG, ROOT, cli, is_alive, wait_until, write_setting, written_pid
+from support.old_mcp_server import WebServer
+from support.proxies import closed_port
 from support.standin import call, calls, say, shell
+
+from agent_extras.mcp_servers import Servers
+from agent_extras.mcp_servers.schemas import simplify
+from tools import ToolError, Workspace
 
 NEW = {"command": sys.executable, "args": [str(ROOT / "tests/support/mcp_server.py")]}
 OLD = {"command": sys.executable, "args": [str(ROOT / "tests/support/old_mcp_server.py")]}
@@ -42,8 +51,7 @@ def test_their_tools_pass_the_same_guards(api):
 
 
 def test_streamable_http(api):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = closed_port()
     with subprocess.Popen([NEW["command"], *NEW["args"], str(port)], stderr=subprocess.PIPE, text=True) as server:
         try:
             next(line for line in server.stderr if "running on" in line)
@@ -60,7 +68,7 @@ def test_streamable_http(api):
 def test_servers_that_are_silent_missing_slow_or_dying_cost_only_themselves(api):
     silent = {"command": "sh", "args": ["-c", "echo $$ > pid; exec sleep 300"]}
     configure(s=NEW, old=OLD, silent=silent, missing={"command": "no-such-program"}, empty={})
-    trouble = [call("s__misbehave", how=how) for how in ("hang", "die", "big")]
+    trouble = [call("s__misbehave", how=how) for how in ("hang", "die")] + [call("old__die")]
     api.play(calls(*trouble, call("old__hello"), shell("echo fine")), say("ok"))
     done = cli("-y", "--mcp-timeout", 2, "go")
     assert done.returncode == 0 and all(f"MCP server {name}:" in done.stderr for name in ("silent", "missing", "empty"))
@@ -76,7 +84,113 @@ def test_a_workspaces_servers_start_only_after_a_persons_yes(api, terminal):
     terminal("--yes").see("touch started").answer("y", "[y/N]").enter("/mcp").see("old: ready\n  old__hello")
 
 
-def test_a_broken_file_is_named_with_its_line(api):
+def test_a_broken_file_is_named_with_its_line_and_costs_only_its_servers(api):
     write_setting("mcp.json", '{\n"mcpServers": {oops}}')
-    done = cli("go")
-    assert done.returncode == 2 and "mcp.json, line 2" in done.stderr
+    Path("more.json").write_text(json.dumps({"old": OLD}))
+    done = cli("--mcp-config", "more.json", "go")
+    assert done.returncode == 0 and "mcp.json, line 2" in done.stderr and "old__hello" in api.requests[0].text
+
+
+@contextmanager
+def started(root, **entries):
+    """The agent's tools, as a function that calls one, and the notices."""
+    tools, workspace = {}, Workspace(root)
+    workspace.cancelled = threading.Event()
+    with Servers(entries, 30, workspace.root) as servers:
+        notices = servers.update_tools(tools, threading.Event())
+        assert servers.update_tools(tools, threading.Event()) == []
+
+        def use(name, /, **arguments):
+            return tools[name].run(arguments, workspace)
+
+        yield SimpleNamespace(use=use, tools=tools, notices=notices, workspace=workspace)
+
+
+def test_only_the_chosen_tools_are_offered_and_a_misspelt_choice_is_named(work):
+    some = OLD | {"includeTools": ["hello", "echo", "where"], "excludeTools": ["e*", "delete_al"]}
+    with started(work, some=some, none=OLD | {"includeTools": []}) as mcp:
+        assert list(mcp.tools) == ["some__hello", "some__where"]
+        assert mcp.notices == ["MCP server some: its entry names the tool delete_al, which it does not have."]
+
+
+def test_a_server_starts_in_the_workspace_and_again_after_it_dies(home):
+    (home / "sub").mkdir()
+    with started(home, a=OLD, b=OLD | {"cwd": "sub"}) as mcp:
+        assert mcp.use("b__where") == (str(home / "sub"),)
+        with pytest.raises(ToolError, match="may have acted"):
+            mcp.use("a__die")
+        assert mcp.use("a__where") == (str(home),)
+
+
+def test_a_silent_call_ends_at_its_servers_timeout_or_when_cancelled(work):
+    with started(work, quick=OLD | {"timeout": 0.1}, slow=OLD) as mcp:
+        with pytest.raises(ToolError, match="no answer in 0.1 s"):
+            mcp.use("quick__silence")
+
+        threading.Timer(0.05, mcp.workspace.cancelled.set).start()
+        with pytest.raises(KeyboardInterrupt):
+            mcp.use("slow__silence")
+        mcp.workspace.cancelled.clear()
+        assert mcp.use("slow__hello") == ("hello from 2025",)
+
+
+def test_structured_content_is_kept_unless_the_text_says_the_same(work):
+    cases = [
+        (["Found one."], {"rows": [7]}, ("Found one.", '{"rows": [7]}')),
+        ([], {"rows": [7]}, ('{"rows": [7]}',)),
+        (['{ "rows":[7] }'], {"rows": [7]}, ('{ "rows":[7] }',)),
+        (["1", "2"], {"result": [1, 2]}, ("1", "2")),
+    ]
+    with started(work, old=OLD) as mcp:
+        for texts, structured, expected in cases:
+            content = [{"type": "text", "text": text} for text in texts]
+            assert mcp.use("old__echo", content=content, structuredContent=structured) == expected
+
+
+def test_a_web_server_survives_a_drop_a_restart_and_a_401(work, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", f"socks://127.0.0.1:{closed_port()}")
+    with WebServer() as web:
+        entry = {"url": web.url, "headers": {"Authorization": "Bearer right"}}
+        with started(work, web=entry | {"excludeTools": ["unusable"]}, locked={"url": web.url}) as mcp:
+            assert len(mcp.notices) == 1 and "locked" in mcp.notices[0] and "HTTP 401" in mcp.notices[0]
+
+            with pytest.raises(ToolError, match="may have acted"):
+                mcp.use("web__die")
+            assert mcp.use("web__hello") == ("hello from 2025",)
+
+            web.session = "after a restart"
+            assert mcp.use("web__hello") == ("hello from 2025",)
+            assert web.calls == ["die", "hello", "hello"]
+
+            web.token = "renewed"
+            with pytest.raises(ToolError, match="HTTP 401"):
+                mcp.use("web__hello")
+
+
+def test_a_web_servers_proxy_is_named(work, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"127.0.0.1:{closed_port()}")
+    with started(work, web={"url": "http://mcp.test/"}) as mcp:
+        assert "http_proxy" in mcp.notices[0]
+
+
+def test_leaving_at_once_leaves_nothing_running(work):
+    with Servers({"old": OLD}, 30, work) as servers:
+        pass
+    assert not servers.thread.is_alive()
+
+
+def test_schemas_keep_their_meaning():
+    names = {"type": ["array", "null"], "items": {"type": "string"}}
+    first = {"properties": {"names": names, "n": {"type": "integer"}}, "required": ["names"]}
+    second = {"properties": {"n": {"minimum": 1}}, "required": ["n"]}
+    assert simplify({"allOf": [{"$ref": "#/$defs/first"}, second], "$defs": {"first": first}}) == {
+        "type": "object",
+        "properties": {"names": names, "n": {"type": "integer", "minimum": 1}},
+        "required": ["names", "n"],
+    }
+
+
+def test_a_schema_that_unfolds_into_millions_of_parts_is_refused():
+    levels = [{"properties": {f"p{k}": {"$ref": f"#/levels/{n + 1}"} for k in range(40)}} for n in range(7)]
+    with pytest.raises(ValueError, match="too large"):
+        simplify({"$ref": "#/levels/0", "levels": levels})

@@ -4,6 +4,10 @@ import pytest
 from support.drive import cli, sh, write_setting
 from support.standin import call, calls, say, shell
 
+from agent import make_parser
+from agent_extras.settings.config import read_defaults
+from agent_extras.settings.keys import Redactor, find_key
+
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_file_gives_defaults_and_flags_beat_it(api, codec):
@@ -23,6 +27,11 @@ def test_a_mistake_is_named_with_its_line(api, line):
     write_setting("config.toml", f"# settings\n\n{line}")
     done = cli("go")
     assert done.returncode == 2 and "config.toml" in done.stderr and "line 3" in done.stderr
+
+
+def test_a_choice_may_be_written_in_capitals():
+    write_setting("config.toml", 'thinking = "High"\nmodel = "Mine"')
+    assert read_defaults(make_parser()) == {"thinking": "high", "model": "Mine"}
 
 
 def test_allow_is_checked_for_every_part_of_a_chain(api):
@@ -52,6 +61,42 @@ def test_a_workspace_gives_a_key_and_nothing_else(api, monkeypatch, line):
     assert api.requests[0].headers["x-goog-api-key"] == "k-1" and api.requests[0].path == "/v1beta/interactions"
     assert "\nGEMINI_API_KEY=" not in api.told()[0] and "\nGOOGLE_API_KEY=" not in api.told()[0]
     assert "elsewhere" not in api.told()[0]
+
+
+def test_the_nearest_key_is_found_up_to_the_repositorys_root_and_no_further(work):
+    def key(saved=True):
+        return find_key(["GEMINI_API_KEY"], work / "top/app/src", pytest.fail, saved)
+
+    (work / "top/app/src/.env").mkdir(parents=True)  # a virtual environment
+    Path(".env").write_text("GEMINI_API_KEY=outside")
+    Path("top/.git").mkdir()
+    assert key() == ""
+
+    Path("top/.env").write_text('OTHER="unclosed\n# GEMINI_API_KEY=old\nGEMINI_API_KEY="top"\nA=${GEMINI_API_KEY}')
+    Path("top/app/.env").write_text("GEMINI_API_KEY=\nVITE_GEMINI_API_KEY=another")
+    assert key() == "top" and key(saved=False) == ""
+
+    Path("top/app/.env").write_text("GEMINI_API_KEY=app")
+    assert key() == "app"
+
+
+@pytest.mark.parametrize("line", ["GEMINI_API_KEY=$(pass show key)", "GEMINI_API_KEY: key", "GEMINI_API_KEY=“key”"])
+def test_a_line_that_is_no_key_is_named(work, line):
+    Path(".env").write_text(f"\n\n{line}", encoding="utf-8")
+    warnings = []
+    assert find_key(["GEMINI_API_KEY"], work, warnings.append, True) == "" and "line 3" in warnings[0]
+
+
+def test_keys_are_redacted_by_value_and_by_shape(work):
+    Path(".env").write_text("LLM_API_KEY=saved-secret")
+    redact = Redactor(work, saved=True)
+    redact.add("saved-secret-and-longer")
+    redact.add("ollama")
+    for key in ("saved-secret", "saved-secret-and-longer", "AIza" + "x" * 35, "AQ." + "Ab8_-" * 10):
+        assert redact(f"k={key}, line\\n{key}.") == "k=[key removed], line\\n[key removed]."
+
+    harmless = f"ollama, FAQ.{'x' * 50}, AQ.txt, QUJDAIza{'x' * 35}"
+    assert redact(harmless) == harmless
 
 
 def test_a_broken_key_line_is_named_without_its_value(api, monkeypatch):

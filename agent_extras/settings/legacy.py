@@ -1,5 +1,6 @@
-"""Finds the API key in keys.env or the workspace's .env, or asks for it. Nothing is exported."""
+"""Settings and keys as an extra of the App."""
 
+import argparse
 import getpass
 import os
 import sys
@@ -7,17 +8,26 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from agent import GET_A_KEY, App, Gemini, UsageError
-from agent_extras._folders import read_text, save_private
-from agent_extras._keyfiles import find_keys, saved_keys_file
 from agent_extras._seam import wrap
+from agent_extras.settings.config import read_defaults, without_overridden
+from agent_extras.settings.keys import find_key, save_key, saved_keys_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Defaults for these flags can be set in ~/.config/gemloop/config.toml."
+
+    @wrap(parser, "parse_intermixed_args")
+    def parse(inner: Callable[[list[str]], argparse.Namespace], argv: list[str]) -> argparse.Namespace:
+        flags = inner(argv)  # first without the file, so that --help works while the file is broken
+        parser.set_defaults(**without_overridden(read_defaults(parser), flags.base_url))
+        return inner(argv)
 
 
 def attach(app: App) -> None:
     model = app.agent.model
     names = ["GOOGLE_API_KEY", "GEMINI_API_KEY"] if isinstance(model, Gemini) else ["LLM_API_KEY"]
     if not model.key:
-        sources = find_keys(app.agent.workspace.root, lambda message: app.terminal.say(message, "yellow"))
-        model.key = next((source[name] for source in sources for name in names if name in source), "")
+        model.key = find_key(names, app.agent.workspace.root, lambda text: app.terminal.say(text, "yellow"), True)
 
     @wrap(model, "check")
     def check(inner: Callable[[], None]) -> None:
@@ -34,11 +44,8 @@ def attach(app: App) -> None:
 
 
 def offer_to_save(app: App, key: str) -> None:
-    file = saved_keys_file()
-    if app.terminal.agrees(f"Save it in {file}, for you alone to read?"):
+    if app.terminal.agrees(f"Save it in {saved_keys_file()}, for you alone to read?"):
         try:
-            kept = read_text(file).rstrip("\n") + "\n" if file.exists() else ""
-            save_private(file, f"{kept}GEMINI_API_KEY={key}\n")
-            file.chmod(0o600)
+            save_key(key)
         except OSError as error:
             app.terminal.say(f"The key could not be saved ({error.strerror}). It is used until you exit.", "yellow")
