@@ -1,0 +1,45 @@
+"""What every reader is given, and how it gives text back."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from tools import ToolError, take_page
+
+LINE_CHARACTERS = 10_000  # so that any line fits on a page, at four bytes a character
+
+
+@dataclass
+class Source:
+    """A file or a download, and the part of it that is wanted. Readers take only what they need from the stream."""
+
+    name: str
+    stream: BinaryIO
+    size: int
+    offset: int
+    limit: int
+
+    def refuse_over(self, most_bytes: int, advice: str) -> None:
+        if self.size > most_bytes:
+            raise ToolError(
+                f"{self.name} has {self.size:,} bytes, over the limit of {most_bytes // 10**6} MB. {advice}"
+            )
+
+    def read_all(self) -> bytes:
+        self.stream.seek(0)
+        return self.stream.read(self.size)
+
+
+def page_of(paragraphs: Iterable[str], offset: int, limit: int) -> str:
+    """One page of converted text. No paragraph after that page is asked for, so a long document starts at once."""
+    page, _ = take_page(enumerate(short_lines(paragraphs), 1), offset, limit)
+    return page if page.strip() else "There is no text here."
+
+
+def short_lines(paragraphs: Iterable[str]) -> Iterator[str]:
+    """A very long line counts as several, since no search or command could fetch the rest of a cut one."""
+    for paragraph in paragraphs:
+        for line in paragraph.split("\n"):
+            line += "\n"
+            for start in range(0, len(line), LINE_CHARACTERS):
+                yield line[start : start + LINE_CHARACTERS]
