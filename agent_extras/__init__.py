@@ -13,6 +13,7 @@ from agent import App
 EXTRAS = [
     "openai_compatible",  # first, because it replaces the model that others wrap
     "settings",
+    "keys",
     "allow",
     "skills",
     "mcp_servers",
