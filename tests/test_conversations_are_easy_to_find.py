@@ -1,0 +1,124 @@
+import os
+import time
+
+import pytest
+from rich.cells import cell_len
+from support.standin import call, calls, say
+from support.talk import Talk
+
+from agent import Notice, UsageError
+from agent_extras.conversations import Resumed, ledger, list_saved
+from agent_extras.conversations.recall import load_recall, recall_file, store_recall
+
+
+def test_resuming_tells_the_last_exchange_the_size_and_the_cost():
+    talk = Talk().do("one", cost=0.25).do("two", say("The answer."), cost=0.5).reopened()
+    assert talk.resumed == Resumed(talk.id, "one", "two", "The answer.", None, 307, 0.75)
+    assert talk.is_saved
+
+
+def test_after_a_rewind_resuming_tells_of_what_stands():
+    talk = Talk().do("one", say("word " * 80)).do("two")
+    talk.rewind(1, files=False)
+    resumed = talk.reopened().resumed
+    assert (resumed.last_task, resumed.last_answer) == ("one", "word " * 80)
+    assert resumed.context_tokens == 100
+
+
+def test_a_conversation_follows_its_folder_through_two_renames(work):
+    (work / "a").mkdir()
+    talk = Talk(work / "a").do("in a")
+    for old, new in ("ab", "bc"):
+        talk.close()
+        original, content = talk.journal.file, talk.journal.file.read_bytes()
+        (work / old).rename(work / new)
+
+        talk = Talk(work / new)
+        resumed = talk.resume(original.stem[-6:])
+        assert (resumed.id, resumed.came_from) == (original.stem, str(work / old))
+        talk.do(f"in {new}")
+        assert original.read_bytes() == content
+
+    talk = talk.reopened()
+    assert talk.resumed.came_from is None
+    assert [(task.text, task.undo_id) for task in talk.tasks()] == [
+        ("in a", None),
+        ("in b", None),
+        ("in c", "undo-in c"),
+    ]
+    assert [summary.id for summary in list_saved(work / "c")] == [talk.id]
+
+
+def test_a_choice_that_fits_none_or_several_leaves_the_conversation_as_it_is(work, home):
+    elsewhere = Talk(home).do("another project's")
+    Talk().do("one").close()
+    talk = Talk().do("two")
+
+    for choice, problem in [("nonsense", "No saved"), ("20", "2 conversations"), (elsewhere.id[-5:], "No saved")]:
+        with pytest.raises(UsageError, match=problem):
+            talk.resume(choice)
+    assert talk.texts() == ["two"] and talk.agent.history
+
+
+def test_resuming_the_open_conversation_goes_on_in_the_same_file(work):
+    talk = Talk().do("one")
+    talk.resume(talk.id)
+    talk.do("two")
+    assert [summary.task_count for summary in list_saved(work)] == [2]
+
+
+def test_starting_anew_leaves_the_old_one_whole(work):
+    talk = Talk().do("one")
+    old_id, old_state = talk.id, talk.state()
+    talk.start_new()
+    talk.record(Notice("Only a notice."))
+    assert talk.state() == [[], []] and not talk.is_saved and len(list_saved(work)) == 1
+
+    talk.resume(old_id)
+    assert talk.state() == old_state
+
+
+def test_the_list_is_newest_first_and_each_label_fits_one_line(work):
+    old = Talk().do("Fix the parser").do("middle").do("Add a test")
+    os.utime(old.journal.file, (0, time.time() - 7300))
+    Talk().do("\x1b[2J修复\n" * 90).do("x" * 300)
+
+    hostile, plain = list_saved(work)
+    assert plain.label(100) == f"{old.id[-6:]}     2 h ago   3 tasks  Fix the parser → Add a test"
+    assert plain.label(45) == "   2 h ago  Fix the parser"
+    for width in range(1, 130):
+        assert cell_len(hostile.label(width)) <= width and hostile.label(width).isprintable()
+
+
+def test_a_file_that_cannot_be_opened_does_not_spoil_the_list(work):
+    talk = Talk().do("good")
+    talk.journal.file.with_name("newer.jsonl").write_text('{"type": "conversation", "version": 99}\n')
+    talk.journal.file.with_name("folder.jsonl").mkdir()
+    first_words = {summary.first_task.split()[0] for summary in list_saved(work)}
+    assert first_words == {"good", "(needs", "(cannot"}
+
+
+def test_saving_many_calls_looks_at_the_whole_history_only_a_few_times(monkeypatch):
+    looks = []
+    whole_look = ledger.Ledger.history_changes
+    monkeypatch.setattr(ledger.Ledger, "history_changes", lambda *given: looks.append(1) or whole_look(*given))
+
+    plans = [call("update_plan", items=[{"text": str(n), "status": "done"}]) for n in range(1000)]
+    talk = Talk().do("many", calls(*plans))
+    assert len(looks) < 20
+    assert talk.journal.file.stat().st_size < 1000 * 1000
+    assert talk.reopened().state() == talk.state()
+
+
+def test_a_key_is_removed_as_the_text_has_it_and_not_as_json_spells_it():
+    talk = Talk(redact=lambda text: text.replace("\nsecret", "[key removed]")).do("my key:\nsecret")
+    assert "secret" not in talk.journal.file.read_text()
+
+
+def test_recall_keeps_lines_whole_and_passes_over_damage():
+    assert load_recall() == []
+    store_recall("two\nlines é", str)
+    with recall_file().open("a") as stream:
+        stream.write('"half\n')
+    store_recall("a secret", lambda text: text.replace("secret", "[key removed]"))
+    assert load_recall() == ["two\nlines é", "a [key removed]"]
