@@ -1,12 +1,17 @@
 """Measure gemloop's own overhead, with the model's time taken out. Linux only; it writes about 2.5 GB of scratch files.
 
-python tests/benchmark.py [ROUNDS]
+python tests/benchmark.py [ROUNDS] [PART ...]
+
+The parts are starting, growing, undoing, searching and huge_file; without names, all run. searching needs ripgrep.
 """
 
 import os
+import random
+import shutil
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections import defaultdict
@@ -18,7 +23,15 @@ from support.drive import GEMLOOP, ROOT
 from support.standin import StandIn, call, say, shell
 
 BARE_SDK = [sys.executable, str(ROOT / "docs/tutorial/stage1_stream.py")]
-ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 7
+ROUNDS = next((int(word) for word in sys.argv[1:] if word.isdigit()), 7)
+
+PATTERNS = {
+    "a literal": "parse_invoice",
+    "either case": "(?i)parse_invoice",
+    "one of three words": r"\b(parse_invoice|InvoiceError|VAT_RATE)\b",
+    "no literal": r"[A-Z]{3}\d{6}",
+}
+IGNORED = "__pycache__/ *.py[cod] *.so *.log *.egg-info/ .coverage* /build/ /dist/ node_modules/ .DS_Store *~ *.swp"
 
 
 def environment(api):
@@ -113,29 +126,103 @@ def growing():
         report(f"a {kilobytes} KB reply, as Markdown", [on_a_terminal(reply)[2]])
 
 
-def large_workspaces():
-    make_files(20_000)
+def command_steps():
+    """In ms, for commands that each make one file."""
     time.sleep(2)  # until then, files are too young for their times to be trusted
-    first, *later = gaps(task(*(shell(f"touch new{n}") for n in range(ROUNDS + 1)))[0])[:-1]
+    return gaps(task(*(shell(f"touch new{n}") for n in range(ROUNDS + 1)))[0])[:-1]
+
+
+def undoing():
+    report("a command in an empty workspace", command_steps()[1:])
+
+    make_files(20_000)
+    first, *later = command_steps()
     report("the first command among 20,000 files", [first])
     report("a later one, with both its snapshots", later)
-    make_files(50_000)
-    times, peak = task(call("search", pattern="needle"))
-    report("a search of 50,000 files", gaps(times)[:1])
-    report("its peak memory", [peak], "MB")
+
+    for n in range(200_000):
+        Path(f"many/{n // 500}").mkdir(parents=True, exist_ok=True)
+        Path(f"many/{n // 500}/{n}").touch()
+    first, *later = command_steps()
+    report("the first command among 220,000 files, too many for undo", [first])
+    report("a later one there", later)
+
+
+def make_project(count):
+    """A repository of real code, cut from Python's own library. Most files are small, and a few are large."""
+    library = Path(sysconfig.get_path("stdlib"))
+    code = b"".join(file.read_bytes() for file in sorted(library.glob("*.py")))
+    source = random.Random(0)
+
+    for n in range(count):
+        size = min(int(source.lognormvariate(8.2, 1.2)), 1_000_000)  # half are under 3.6 KB; the mean is 7.5 KB
+        begin = code.index(b"\n", source.randrange(len(code) - size - 1000))
+        content = code[begin : begin + size].decode(errors="ignore").encode()
+        suffix = source.choice([".py", ".py", ".js", ".ts", ".md", ".json"])
+
+        if n % 10 == 0:
+            content = "# Geprüft — 照片\n".encode() + content
+        if n % 1000 == 1:
+            content += b"\nparse_invoice('INV000123')\n"
+        if n % 50 == 2:
+            content, suffix = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + source.randbytes(size), ".png"
+
+        file = Path(f"package{n // 1000}/src/area{n // 100}/part{n // 10}/module_{n}{suffix}")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+
+    for folder in [Path(), *Path().glob("package*")]:
+        (folder / ".gitignore").write_text(IGNORED.replace(" ", "\n"))
+    subprocess.run(["git", "init", "-q"], check=True)
+
+
+def beside_ripgrep(pattern):
+    """The times of search steps and of ripgrep, in ms. They take turns: ripgrep runs while the model "thinks"."""
+    ripgrep_times = []
+
+    def reply(request):
+        began = time.monotonic()
+        subprocess.run(["rg", "--no-config", "--hidden", "-n", pattern, "."], capture_output=True, check=True)
+        ripgrep_times.append(1000 * (time.monotonic() - began))
+        return call("search", pattern=pattern, context=len(ripgrep_times))  # the same call again would be a loop
+
+    def last_reply(request):
+        assert "module_29001" in str(request.body), "The search missed a file."
+        return say("Done.")
+
+    steps = gaps(task(*[reply] * ROUNDS, last_reply)[0])
+    return [step - waited for step, waited in zip(steps, ripgrep_times, strict=False)], ripgrep_times
+
+
+def searching():
+    if not shutil.which("rg"):
+        sys.exit("This part needs ripgrep.")
+
+    make_project(30_000)
+    for name, pattern in PATTERNS.items():
+        ours, ripgreps = map(statistics.median, beside_ripgrep(pattern))
+        comparison = f"{ours / ripgreps:.1f} times ripgrep's {ripgreps:,.0f} ms"
+        print(f"| a search of 30,000 files, {name} | {ours:,.0f} ms, {comparison} |", flush=True)
+    report("its peak memory", [task(call("search", pattern="needle"))[1]], "MB")
+
+
+def huge_file():
     with open("log", "w") as log:
         log.writelines(("an entry of the log " * 5 + "\n") * 10_000 for _ in range(2000))
-    report(
-        "peak memory for the first and last pages of a 2 GB file",
-        [task(*(call("read_file", path="log", offset=n) for n in (1, 19_999_000)))[1]],
-        "MB",
-    )
+    _, peak = task(*(call("read_file", path="log", offset=n) for n in (1, 19_999_000)))
+    report("peak memory for the first and last pages of a 2 GB file", [peak], "MB")
 
+
+PARTS = {part.__name__: part for part in (starting, growing, undoing, searching, huge_file)}
 
 if __name__ == "__main__":
+    names = [word for word in sys.argv[1:] if not word.isdigit()] or list(PARTS)
+    if not set(names) <= set(PARTS):
+        sys.exit(__doc__)
+
     print("| figure | measured |\n|---|---|")
-    for part in (starting, growing, large_workspaces):
+    for name in names:
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "work").mkdir()
             os.chdir(Path(scratch, "work"))
-            part()
+            PARTS[name]()

@@ -139,6 +139,7 @@ class Rules:
 
     ignoring: "Ignoring"
     repository: Repository
+    in_repository: bool  # false also in a folder that its repository ignores
     prefix: str = ""  # the way from the repository's top to this folder, such as "src/app/"
     layers: tuple[Layer, ...] = ()  # the nearest file first, since it overrules the others
     excluded: bool = False  # a rule matches this folder or one above it, so only tracked files count
@@ -166,7 +167,8 @@ class Rules:
             return self.ignoring.rules_of_top(self.repository.top / self.prefix / name)
 
         excluded = self.excludes(name, is_folder=True)
-        rules = Rules(self.ignoring, self.repository, f"{self.prefix}{name}/", self.layers, excluded)
+        prefix = f"{self.prefix}{name}/"
+        rules = Rules(self.ignoring, self.repository, self.in_repository, prefix, self.layers, excluded)
         return rules.with_gitignore() if ".gitignore" in entries and not excluded else rules
 
     def with_gitignore(self) -> "Rules":
@@ -198,15 +200,16 @@ class Ignoring:
         for name in folder.relative_to(top).parts:
             rules = rules.below(name)
             if rules.excluded:
-                rules = replace(rules, layers=(), excluded=False).with_gitignore()
+                rules = replace(rules, in_repository=False, layers=(), excluded=False).with_gitignore()
         return rules
 
     def rules_of_top(self, top: Path) -> Rules:
-        key = (top, os.path.exists(top / ".git"))  # `git init` brings new settings
+        in_repository = os.path.exists(top / ".git")
+        key = (top, in_repository)  # `git init` brings new settings
         if key not in self.repositories:
             self.repositories[key] = Repository(top, self.root)
         repository = self.repositories[key]
         repository.refresh()
 
-        rules = Rules(self, repository).with_file(repository.users_rules)
+        rules = Rules(self, repository, in_repository).with_file(repository.users_rules)
         return rules.with_file(common_git_folder(top) / "info" / "exclude").with_gitignore()

@@ -1,0 +1,51 @@
+"""The abler search. It runs in a process of its own: a pattern can backtrack for years, and no thread can be stopped.
+
+search_worker.py is that process. search_listing.py tells it which files to look in, and search_sieve.py which lines.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import tools
+from agent_extras.cancelling import interruptibly
+from tools import Failure, ToolError, Workspace
+
+SEARCH_SECONDS = 30.0
+
+PACKAGE_PARENT = str(Path(__file__).resolve().parents[2])
+START_WORKER = f"import sys; sys.path.insert(0, sys.argv[1]); from {__package__}.search_worker import main; main()"
+
+
+def find(pattern: str, start: Path, glob: str, context: int, workspace: Workspace) -> str:
+    """The lines that match, as `name:number: text`, or the files' names if the pattern is empty."""
+    if not start.is_dir():
+        tools.read_start(start)  # to fail with the cause, if this is a pipe or cannot be read
+
+    query = {"pattern": pattern, "start": str(start), "glob": glob, "context": context, "root": str(workspace.root)}
+    worker = subprocess.Popen(
+        [sys.executable, "-P", "-c", START_WORKER, PACKAGE_PARENT],  # -P: import nothing from the current folder
+        env=tools.command_environment(),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,  # so that its own helpers can be ended with it
+    )
+
+    def ask() -> tuple[bytes, bytes]:
+        return worker.communicate(json.dumps(query).encode(), timeout=SEARCH_SECONDS)
+
+    try:
+        found, errors = interruptibly(ask, workspace.cancelled)
+    except subprocess.TimeoutExpired:
+        tools.end_processes([worker])
+        found_so_far = worker.communicate()[0].decode(errors="replace")
+        return Failure(found_so_far + "[Out of time. Narrow the path or pattern.]")
+    finally:
+        tools.end_processes([worker])
+
+    if worker.returncode:
+        last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ToolError(f"The search failed: {last_line}")
+    return found.decode()
