@@ -1,0 +1,86 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from agent_extras.files.hints import explain_miss, near_paths
+from tools import Workspace
+
+FIXTURES = (
+    "@fixture\ndef client():\n    return Client()\n\n\n"
+    "@fixture\ndef database():  \n    connection = connect()\n\n    return connection\n\n\n"
+    "@fixture\ndef user():\n\treturn User(name=“Ann”)\n"
+)
+
+
+def test_the_block_that_is_nearest_as_a_whole_is_quoted():
+    hint = explain_miss(FIXTURES, "@fixture\ndef database():\n    connection = connect()\n")
+    assert hint == (
+        "The nearest is lines 6-8. Line 7 differs in trailing spaces: 'def database():  ', not 'def database():'. "
+        "The file has:\n@fixture\ndef database():  \n    connection = connect()"
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "place", "difference"),
+    [
+        ("def user():\n    return User(name=“Ann”)", "lines 14-15", "Line 15 differs in indentation"),
+        ('User(name="Ann")', "line 15", "U+201C LEFT DOUBLE QUOTATION MARK"),
+        ("    connection = connect()\n    return connection", "lines 8-10", "`old` lacks line 9"),
+        ("def client():\n    log()\n    return Client()", "lines 2-3", "The file lacks '    log()'"),
+        ("connection=connect()", "line 8", "Line 8 differs in spacing"),
+        ("def database():\n", "line 7", "Line 7 differs in trailing spaces"),
+        ("databsae", "line 7", "Line 7 differs"),
+        ("client():\n    return Clint()", "lines 2-3", "lines 2-3. Line 3 differs"),
+        ("\n\n@fixture\ndef client():", "lines 1-2", "Only the line breaks"),
+    ],
+)
+def test_the_difference_is_named(old, place, difference):
+    hint = explain_miss(FIXTURES, old)
+    assert hint.startswith(f"The nearest is {place}.") and difference in hint
+
+
+@pytest.mark.parametrize(("text", "old"), [(FIXTURES, "zzz qqq www"), (FIXTURES, "\n \n"), ("", "a")])
+def test_nothing_is_quoted_if_nothing_is_near(text, old):
+    assert explain_miss(text, old) == ""
+
+
+def test_a_large_file_gets_a_short_and_right_hint():
+    text = "".join(f"@fixture\ndef case_{number}():\n    return {number} \n\n" for number in range(200_000))
+    assert "lines 799993-799995." in explain_miss(text, "@fixture\ndef case_199998():\n    return 199998\n")
+
+    hint = explain_miss("x=1;" * 1_000_000 + "total = price*count;" + "y=2;" * 1000, "total = price * count")
+    assert "total = price*count" in hint and len(hint) < 1000
+
+
+@pytest.mark.parametrize(
+    ("given", "real"),
+    [
+        ("SRC/Readme.MD", "src/README.md"),
+        ("Shot 9.41 AM.png", "Shot 9.41\u202fAM.png"),
+        ("Ann's cafe - 1.txt", "Ann’s café – 1.txt"),
+        ("sum.py", "apps/till/sum.py"),
+        ("src/reciept.py", "src/receipt.py"),
+        ("config.yml", "config.yaml"),
+        ("src/app.js", "src/app.tsx"),
+    ],
+)
+def test_a_wrong_path_gets_the_near_name(given, real):
+    for name in (real, "src/other.py", "unrelated/zebra.c"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+    assert near_paths(Path.cwd() / given, Workspace()).startswith(f"Did you mean {real}?")
+
+
+def test_a_character_that_looks_like_another_is_named():
+    Path("a\u00a0b").touch()
+    assert near_paths(Path.cwd() / "a b", Workspace()).endswith("Mind U+00A0 NO-BREAK SPACE.")
+
+
+def test_no_name_is_told_from_outside_or_from_a_secret_folder(home):
+    (home / "diary.txt").touch()
+    os.symlink(home, "link")
+    Path(".ssh").mkdir()
+    Path(".ssh/diary.txt").touch()
+    for missing in (home / "Diary.txt", Path.cwd() / "diary.txt", Path.cwd() / ".ssh/Diary.txt"):
+        assert near_paths(missing, Workspace()) == ""
