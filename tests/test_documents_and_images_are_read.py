@@ -113,7 +113,7 @@ def test_an_image_with_both_ends_but_a_broken_middle_is_never_sent():
 
 
 @pytest.mark.parametrize("side", [8000, 10_000, 60_000])
-def test_too_many_pixels_are_refused_from_the_header_alone(side, recwarn):
+def test_too_many_pixels_are_refused_from_the_header_alone(side):
     header = b"IHDR" + struct.pack(">II", side, side) + PNG[24:29]
     assert_fails(read("a.png", PNG[:12] + header + struct.pack(">I", zlib.crc32(header)) + PNG[33:]), "pixels")
 
@@ -154,7 +154,13 @@ def test_heavy_pages_come_fewer_at_a_time(monkeypatch):
     monkeypatch.setattr(pdfs, "SENT_BYTES", 50_000)
     note, document = read("a.pdf", pdf(*"abcde", padding=20_000))
     assert "1-2 of 5" in note and len(document.data) <= 50_000
-    assert_fails(read("a.pdf", pdf("a", padding=60_000)), "pdftotext")
+    assert read("a.pdf", pdf("poster", padding=60_000)).endswith("pictures of pages.]\n[Page 1]\nposter")
+
+
+def test_a_page_that_unpacks_too_far_costs_only_itself(monkeypatch):
+    monkeypatch.setattr(pdfs, "UNPACKED_BYTES", 1000)
+    text = text_of_pdf(pdf("long " * 300, "short"))
+    assert "cannot be read" in text and "long" not in text and text.endswith("[Page 2]\nshort")
 
 
 def test_the_text_of_a_pdf_is_bounded_and_says_where_to_go_on():

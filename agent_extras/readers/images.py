@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 FILE_BYTES = 100_000_000
 PIXELS = 50_000_000
-JPEG_PIXELS = 120_000_000  # a JPEG can be unpacked at a fraction of its size
+JPEG_PIXELS = 120_000_000  # a JPEG can be unpacked at a fraction of its size, unless it is progressive
+WEB_PIXELS = 16_000_000  # WebP and AVIF take four times the memory
 
 UNCHANGED_BYTES = 1_000_000
 UNCHANGED_PIXELS = 2048 * 2048
@@ -121,7 +122,12 @@ def turn_to_page(picture: Picture, source: Source) -> str:
 
 
 def refuse_too_many_pixels(picture: Picture, source: Source) -> None:
-    most = JPEG_PIXELS if picture.format in JPEG_FORMATS else PIXELS
+    most = PIXELS
+    if picture.format in JPEG_FORMATS and not picture.info.get("progressive"):
+        most = JPEG_PIXELS
+    elif picture.format in ("WEBP", "AVIF"):
+        most = WEB_PIXELS
+
     if picture.width * picture.height > most:
         size = f"{picture.width}x{picture.height}"
         raise ToolError(f"{source.name} has {size} pixels, over the limit of {most // 10**6} million. {SHRINK_IT}")

@@ -6,7 +6,7 @@ import hashlib
 import io
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -32,7 +32,7 @@ logging.getLogger("pypdf").addHandler(logging.NullHandler())  # or each flaw tha
 texts: dict[bytes, str] = {}  # by digest, so that the cache keeps no document alive
 
 
-def read_pdf(source: Source) -> tuple[str, Image]:
+def read_pdf(source: Source) -> tuple[str, Image] | str:
     """offset and limit count pages."""
     source.refuse_over(FILE_BYTES, TRY_A_COMMAND)
 
@@ -54,12 +54,14 @@ def read_pdf(source: Source) -> tuple[str, Image]:
             count //= 2
             data = excerpt(reader, first, count)
 
-    if len(data) > SENT_BYTES:
-        raise ToolError(f"Page {first} of {source.name} alone is over the limit of 8 MB. {TRY_A_COMMAND}")
+        last = first + count - 1
+        more = f" For more, use offset={last + 1}." if last < total else ""
+        note = f"[{source.name}: PDF, pages {first}-{last} of {total}.{more}]"
+        if len(data) > SENT_BYTES:
+            warning = f"[This page alone is over the limit of 8 MB, so only its text is shown. {TRY_A_COMMAND}]"
+            return "\n".join([note, warning, *page_texts([reader.pages[first - 1]], first)])
 
-    last = first + count - 1
-    more = f" For more, use offset={last + 1}." if last < total else ""
-    return f"[{source.name}: PDF, pages {first}-{last} of {total}.{more}]", Image("application/pdf", data)
+    return note, Image("application/pdf", data)
 
 
 @contextmanager
@@ -101,7 +103,8 @@ def text_of_pdf(data: bytes) -> str:
 
     try:
         with open_pdf(io.BytesIO(data), "The PDF") as reader:
-            text = scrub("\n\n".join(page_texts(reader))) or "[The PDF has no pages.]"
+            first = int(reader.metadata.get(FIRST_PAGE, 1)) if reader.metadata else 1
+            text = scrub("\n\n".join(page_texts(reader.pages, first))) or "[The PDF has no pages.]"
     except Exception as error:  # a damaged file can make a parser raise anything
         text = f"[The PDF's text cannot be read: {str(error)[:300]} {TRY_A_COMMAND}]"
 
@@ -111,14 +114,12 @@ def text_of_pdf(data: bytes) -> str:
     return text
 
 
-def page_texts(reader: PdfReader) -> Iterator[str]:
-    first = int(reader.metadata.get(FIRST_PAGE, 1)) if reader.metadata else 1
+def page_texts(pages: Iterable[PageObject], first: int) -> Iterator[str]:
     deadline = time.monotonic() + TEXT_SECONDS
     room = PAGE_BYTES
 
-    for number, page in enumerate(reader.pages, first):
-        text = "\n".join([page.extract_text().strip(), *filled_fields(page)]).strip()
-        text = text or "[No text. It may be a scan: a command such as `pdftoppm` makes a picture of it.]"
+    for number, page in enumerate(pages, first):
+        text = text_of_page(page)
         encoded = scrub(text).encode()
         room -= len(encoded) + 20  # with its heading
 
@@ -128,6 +129,14 @@ def page_texts(reader: PdfReader) -> Iterator[str]:
         if room < 0:
             text = encoded[:PAGE_BYTES].decode(errors="ignore") + f"\n[The page is cut. {TRY_A_COMMAND}]"
         yield f"[Page {number}]\n{text}"
+
+
+def text_of_page(page: PageObject) -> str:
+    try:
+        text = "\n".join([page.extract_text().strip(), *filled_fields(page)]).strip()
+    except Exception as error:  # one odd font, or one page over the limit, must not cost the other pages
+        return f"[This page's text cannot be read: {str(error)[:200]}]"
+    return text or "[No text. It may be a scan: a command such as `pdftoppm` makes a picture of it.]"
 
 
 def filled_fields(page: PageObject) -> Iterator[str]:

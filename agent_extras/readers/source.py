@@ -43,3 +43,7 @@ def short_lines(paragraphs: Iterable[str]) -> Iterator[str]:
             line += "\n"
             for start in range(0, len(line), LINE_CHARACTERS):
                 yield line[start : start + LINE_CHARACTERS]
+
+
+def table_row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(cell.strip().replace("\n", " / ").replace("|", r"\|") for cell in cells) + " |"

@@ -1,0 +1,98 @@
+import copy
+import json
+
+import pytest
+
+from agent_extras.readers import drop_newest_media, drop_older_media, limit_media, media
+
+
+@pytest.fixture
+def small_requests(monkeypatch):
+    """Room for ten of the pictures below."""
+    monkeypatch.setattr(media, "MEDIA_BYTES", 1000)
+    monkeypatch.setattr(media, "KEPT_BYTES", 333)
+
+
+def picture(name, size=100):
+    return {"type": "image", "mime_type": "image/png", "data": name.ljust(size)}
+
+
+def reads(*names, size=100):
+    """One reply that reads these files, and its results. Some providers use the same ids in every reply."""
+    asked, answered = [], []
+    for number, name in enumerate(names):
+        asked.append({"type": "function_call", "id": str(number), "name": "read_file", "arguments": {"path": name}})
+        blocks = [{"type": "text", "text": "(image)"}, picture(name, size)]
+        answered.append({"type": "function_result", "call_id": str(number), "name": "read_file", "result": blocks})
+    return asked + answered
+
+
+def attached(name):
+    return {"type": "user_input", "content": [{"type": "text", "text": f"[Attached {name}.]"}, picture(name)]}
+
+
+def blocks(history):
+    return [block for step in history for block in step.get("result") or step.get("content") or ()]
+
+
+def shown(history):
+    return [block["data"].strip() for block in blocks(history) if "data" in block]
+
+
+def notes(history, words):
+    return [block["text"] for block in blocks(history) if words in block.get("text", "")]
+
+
+def test_older_media_give_way_seldom_and_are_named(small_requests):
+    history, changes = [attached("first.png")], 0
+    for number in range(50):
+        history += reads(f"{number}.jpg")
+        before = copy.deepcopy(history)
+        notice = limit_media(history)
+
+        assert bool(notice) == (history != before)
+        assert len(shown(history)) <= 10 and shown(history)[-1] == f"{number}.jpg"
+        changes += bool(notice)
+
+    assert changes == 6
+    gone = notes(history, "was shown here")
+    assert "first.png" in gone[0] and all(f" {number}.jpg " in note for number, note in enumerate(gone[1:]))
+
+
+def test_the_model_is_told_of_each_picture_that_it_never_saw(small_requests):
+    history = reads("old.jpg") + reads(*(f"{number}.jpg" for number in range(100)))
+    original_blocks = blocks(history)
+    original = json.dumps(original_blocks)
+    assert limit_media(history) and not limit_media(history)
+
+    assert shown(history) == [f"{number}.jpg" for number in range(10)]
+    missed = notes(history, "NOT shown")
+    assert len(missed) == 90 and all(f" {number}.jpg " in note for number, note in enumerate(missed, 10))
+    assert json.dumps(original_blocks) == original
+
+
+def test_what_the_user_has_just_attached_comes_first(small_requests):
+    history = [*reads(*"abcdefghij"), attached("mine.png")]
+    limit_media(history)
+    assert shown(history) == [*"abcdefghi", "mine.png"]
+
+
+def test_what_could_never_fit_is_not_to_be_read_again(small_requests):
+    history = reads("huge.png", size=1001)
+    limit_media(history)
+    assert not shown(history) and notes(history, "smaller copy")
+
+
+def test_each_refusal_for_size_leaves_out_more_until_nothing_is_left():
+    history = reads("old") + reads(*"abcd")
+    left = []
+    while drop_older_media(history):
+        left.append("".join(shown(history)))
+    assert left == ["abcd", "ab", "a", ""]
+
+
+def test_a_rejection_costs_the_newest_media_first():
+    history = reads("old") + reads("bad")
+    assert drop_newest_media(history) and shown(history) == ["old"] and "bad" in notes(history, "rejected")[0]
+    assert drop_newest_media(history) and not shown(history)
+    assert not drop_newest_media(history)
