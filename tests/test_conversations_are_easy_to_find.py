@@ -98,16 +98,27 @@ def test_a_file_that_cannot_be_opened_does_not_spoil_the_list(work):
     assert first_words == {"good", "(needs", "(cannot"}
 
 
-def test_saving_many_calls_looks_at_the_whole_history_only_a_few_times(monkeypatch):
+@pytest.mark.parametrize("in_one_reply", [True, False])
+def test_saving_many_calls_looks_at_the_whole_history_only_a_few_times(monkeypatch, in_one_reply):
     looks = []
-    whole_look = ledger.Ledger.history_changes
-    monkeypatch.setattr(ledger.Ledger, "history_changes", lambda *given: looks.append(1) or whole_look(*given))
+    whole_look = ledger.Ledger.all_changes
+    monkeypatch.setattr(ledger.Ledger, "all_changes", lambda *given: looks.append(1) or whole_look(*given))
 
-    plans = [call("update_plan", items=[{"text": str(n), "status": "done"}]) for n in range(1000)]
-    talk = Talk().do("many", calls(*plans))
-    assert len(looks) < 20
-    assert talk.journal.file.stat().st_size < 1000 * 1000
+    plans = [call("update_plan", items=[{"text": str(n), "status": "done"}]) for n in range(200)]
+    talk = Talk().do("many", *([calls(*plans)] if in_one_reply else plans))
+    assert len(looks) < 5
+    assert talk.journal.file.stat().st_size < 200 * 1500
     assert talk.reopened().state() == talk.state()
+
+
+def test_a_change_to_an_older_step_is_saved_with_the_notice_that_tells_of_it():
+    talk = Talk().do("one").do("two")
+    talk.agent.history[0]["content"] = [{"type": "text", "text": "changed"}]
+    talk.record(Notice("Something was changed."))
+
+    after_a_kill = Talk()
+    after_a_kill.resume(talk.id)
+    assert after_a_kill.state() == talk.state()
 
 
 def test_a_key_is_removed_as_the_text_has_it_and_not_as_json_spells_it():

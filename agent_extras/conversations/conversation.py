@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agent import Agent, Event, Notice, Text, Thought, ToolCall, ToolResult, UsageError
+from agent import Agent, Event, Notice, Result, Text, Thought, ToolCall, ToolResult, UsageError
 from agent_extras.conversations.journal import Journal
 from agent_extras.conversations.ledger import Ledger
 from agent_extras.conversations.listing import find_saved
@@ -42,7 +42,7 @@ class Conversation:
         self.saving = self.wants_saving  # until a write fails, or it is closed
         self.failed = False
         self.streamed: list[Text | Thought] = []  # pieces of one kind that are not yet written
-        self.current_call: str | None = None  # its ID. While calls are run, only their results change.
+        self.latest_call = ""  # its ID
 
     @property
     def id(self) -> str:
@@ -63,29 +63,36 @@ class Conversation:
         self.write([task.to_record()])
 
     def record(self, event: Event) -> None:
-        self.current_call = event.id if isinstance(event, ToolCall | ToolResult) else None
+        if isinstance(event, ToolCall | ToolResult):
+            self.latest_call = event.id
 
         if isinstance(event, Text | Thought):
             if self.streamed and type(event) is not type(self.streamed[0]):
                 self.write([])
             self.streamed.append(event)
-        elif self.journal.stream or not isinstance(event, Notice):  # a notice alone is no reason to touch a file
-            self.write([*self.changes(), event.to_json()])
+        elif isinstance(event, Notice) and not self.journal.stream:
+            return  # a notice alone is no reason to touch a file
+        elif isinstance(event, Notice | Result):  # whatever changes older steps, as compaction does, says so
+            self.write([*self.all_changes(), event.to_json()])
+        else:
+            self.write([*self.recent_changes(), event.to_json()])
 
     def save(self) -> None:
-        """Write what has changed. Call this before each wait, in which the program may be killed."""
-        self.write(self.changes())
+        """Write the new steps, the latest call's result and the plan. Call this before each wait.
+
+        An older step that is changed silently is written when the task ends.
+        """
+        self.write(self.recent_changes())
 
     def save_all(self) -> None:
-        self.current_call = None
-        self.save()
+        self.write(self.all_changes())
 
-    def changes(self) -> list[Json]:
-        if self.current_call is None:
-            records = self.ledger.history_changes(self.agent.history)
-        else:
-            records = self.ledger.result_changes(self.agent.history, self.current_call)
-        return records + self.ledger.plan_changes(self.agent.workspace.plan)
+    def recent_changes(self) -> list[Json]:
+        steps = self.ledger.recent_changes(self.agent.history, self.latest_call)
+        return steps + self.ledger.plan_changes(self.agent.workspace.plan)
+
+    def all_changes(self) -> list[Json]:
+        return self.ledger.all_changes(self.agent.history) + self.ledger.plan_changes(self.agent.workspace.plan)
 
     def write(self, records: list[Json]) -> None:
         if self.streamed:  # joined, the pieces take less room, and a key is found that came in two of them
@@ -184,7 +191,7 @@ class Conversation:
 
     def go_to(self, state: State, why: Json) -> None:
         self.set_state(mended([dict(step) for step in state.history]), state.plan)
-        self.write([why, *self.changes()])
+        self.write([why, *self.all_changes()])
 
     def set_state(self, history: list[Json], plan: list[PlanItem]) -> None:
         self.agent.history = history

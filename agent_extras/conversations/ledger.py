@@ -28,45 +28,51 @@ class Ledger:
     def state(self) -> State:
         return State(list(self.copies), self.plan)
 
-    def history_changes(self, history: list[Json]) -> list[Json]:
-        # The long unchanged start is passed over without a Python loop.
-        same = [*map(operator.eq, history, self.copies), False].index(False)
-        old_positions = {id(self.steps[at]): at for at in range(same, len(self.steps))}
-        first_new_number = self.next_number
-        numbers = self.numbers[:same]
+    def recent_changes(self, history: list[Json], call_id: str) -> list[Json]:
+        """Look only at one call's result and at new steps, so that the cost does not grow with the history."""
         records = []
+        known = len(self.steps)
 
-        for position, step in enumerate(history[same:], same):
-            old = old_positions.pop(id(step), None)
-            number = self.take_number() if old is None else self.numbers[old]
-            numbers.append(number)
-            if old is None or self.copies[old] != step:
-                records.append({"type": "step", "n": number, "step": step})
-            if step["type"] == "function_result":
-                self.result_positions[step["call_id"]] = position
+        position = self.result_positions.get(call_id, known)
+        if position < known <= len(history) and history[position].get("call_id") == call_id:
+            step = self.steps[position] = history[position]
+            if step != self.copies[position]:
+                self.copies[position] = dict(step)
+                records.append(step_record(self.numbers[position], step))
 
-        only_appended = numbers == [*self.numbers, *range(first_new_number, self.next_number)]
-        if not only_appended:
-            records.append({"type": "keep", "steps": numbers})
+        was_rearranged = known > len(history) or (known and history[known - 1] is not self.steps[-1])
+        if was_rearranged:
+            return records + self.all_changes(history)
 
-        self.steps = list(history)
-        self.copies[same:] = [dict(step) for step in history[same:]]
-        self.numbers = numbers
+        for step in history[known:]:
+            number = self.take_number()
+            self.add(number, step)
+            records.append(step_record(number, step))
         return records
 
-    def result_changes(self, history: list[Json], call_id: str) -> list[Json]:
-        """Look at one call's result alone. To look at every step for each of many calls would be quadratic."""
-        position = self.result_positions.get(call_id, len(history))
-        is_known = position < len(history) == len(self.steps) and history[position].get("call_id") == call_id
-        if not is_known:
-            return self.history_changes(history)
+    def all_changes(self, history: list[Json]) -> list[Json]:
+        # The long unchanged start is passed over without a Python loop.
+        same = [*map(operator.eq, history, self.copies), False].index(False)
+        rest = {id(self.steps[at]): (self.numbers[at], self.copies[at]) for at in range(same, len(self.steps))}
+        numbers_in_file = list(self.numbers)
 
-        step = history[position]
-        if step == self.copies[position]:
-            return []
-        self.steps[position] = step
-        self.copies[position] = dict(step)
-        return [{"type": "step", "n": self.numbers[position], "step": step}]
+        self.steps = history[:same]
+        del self.copies[same:]
+        del self.numbers[same:]
+
+        records = []
+        for step in history[same:]:
+            number, copy = rest.pop(id(step), (None, None))
+            if number is None:
+                number = self.take_number()
+                numbers_in_file.append(number)
+            self.add(number, step)
+            if step != copy:
+                records.append(step_record(number, step))
+
+        if self.numbers != numbers_in_file:
+            records.append({"type": "keep", "steps": list(self.numbers)})
+        return records
 
     def plan_changes(self, plan: list[PlanItem]) -> list[Json]:
         if plan == self.plan:
@@ -77,3 +83,14 @@ class Ledger:
     def take_number(self) -> int:
         self.next_number += 1
         return self.next_number - 1
+
+    def add(self, number: int, step: Json) -> None:
+        if step["type"] == "function_result":
+            self.result_positions[step["call_id"]] = len(self.steps)
+        self.steps.append(step)
+        self.copies.append(dict(step))
+        self.numbers.append(number)
+
+
+def step_record(number: int, step: Json) -> Json:
+    return {"type": "step", "n": number, "step": step}
