@@ -1,4 +1,4 @@
-"""Fifteen small real tasks for a real model, each in a scratch folder and in the sandbox.
+"""Eighteen small real tasks for a real model, each in a scratch folder and in the sandbox.
 
     python tests/evaluate.py [--only NAME] [--traces FOLDER] [--seconds N] [gemloop's flags, such as --model]
 
@@ -9,12 +9,18 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import pexpect
+from support.documents import code_cell, notebook, pdf, plot
+from support.site import Page, Site
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
@@ -26,6 +32,7 @@ class Task:
     files: dict[str, str | bytes]
     judge: str  # a command that must pass afterwards; the model's answer is on its stdin
     solution: str  # a command that does the task, with which the tests prove the judge
+    page: str = ""  # HTML that is served on loopback, at the address that takes the place of {url} in the prompt
 
 
 def python(code):
@@ -33,6 +40,10 @@ def python(code):
 
 
 TEST_ADD = "from calc import add\n\nassert add(2, 3) == 5, f'add(2, 3) gave {add(2, 3)}'\nprint('ok')\n"
+CHECK_NOTEBOOK = (
+    "import json; first, second = json.load(open('prices.ipynb'))['cells']; exec(''.join(first['source'])); "
+    "assert VAT == 0.21 and net == 100 and len(second['outputs'][0]['data']['image/png']) > 60_000"
+)
 TASKS = {
     "answer-from-config": Task(
         "Which port does config.ini set?",
@@ -127,6 +138,25 @@ TASKS = {
         "test ! -e 草稿.txt && grep -q 第一季度 报告.txt",
         "mv 草稿.txt 报告.txt",
     ),
+    "answer-from-pdf": Task(
+        "What is the total due in invoice.pdf?",
+        {"invoice.pdf": pdf("Invoice 2291\nDesk 540.00\nLamp 73.50", "Subtotal 613.50\nTotal due 742.34 EUR")},
+        "grep -q '742[.,]34'",
+        "echo 742.34",
+    ),
+    "edit-a-notebook": Task(
+        "In prices.ipynb, change VAT from 0.19 to 0.21.",
+        {"prices.ipynb": notebook(code_cell("net = 100\nVAT = 0.19"), code_cell("chart(net * (1 + VAT))", plot()))},
+        python(CHECK_NOTEBOOK),
+        "sed -i 's/VAT = 0.19/VAT = 0.21/' prices.ipynb",
+    ),
+    "answer-from-page": Task(
+        "According to {url} what is the latest version of Larkspur?",
+        {},
+        "grep -qF 7.31.4",
+        "echo 7.31.4",
+        page="<h1>Larkspur releases</h1><ul><li><b>7.31.4</b> (latest)</li><li>7.30.9</li></ul>",
+    ),
 }
 
 
@@ -157,26 +187,62 @@ def attempt(task, flags, scratch, seconds=600):
     folder.mkdir()
     lay_out(task, folder)
     argv = [sys.executable, ROOT / "agent.py", "--sandbox", "--json", "--no-save", "--max-steps=10", *flags]
-    with subprocess.Popen(
-        [*argv, "--", task.prompt],
-        cwd=folder,
-        env=os.environ | {"XDG_STATE_HOME": str(scratch / "state")},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        start_new_session=True,  # with no terminal, a request to leave the sandbox is refused, even under --yes
-    ) as process:
+    place = {"cwd": folder, "env": os.environ | {"XDG_STATE_HOME": str(scratch / "state")}}
+
+    if task.page:
+        with Site({"/releases": Page(task.page)}) as site:
+            url = f"{site.url}/releases"
+            argv += ["--", task.prompt.format(url=url)]
+            trace, exit_code = run_attended(argv, place, seconds, url, scratch / "trace.jsonl")
+    else:
+        trace, exit_code = run_unattended([*argv, "--", task.prompt], place, seconds)
+
+    if not trace:
+        sys.exit(exit_code)
+    result = json.loads(trace.splitlines()[-1])
+    passed = passes(task, folder, result["answer"])
+    shutil.rmtree(folder)
+    return passed, result, trace
+
+
+def run_unattended(argv, place, seconds):
+    """With no terminal, a request to leave the sandbox is refused, even under --yes."""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    with subprocess.Popen(argv, start_new_session=True, **streams, **place) as process:
         try:
             with suppress(subprocess.TimeoutExpired):
                 process.communicate(timeout=seconds)
         finally:
             process.terminate()
-        trace = process.communicate()[0]
+        return process.communicate()[0], process.returncode
+
+
+def run_attended(argv, place, seconds, url, trace_file):
+    """In the sandbox only a person can allow a fetch. So this run has a terminal, and we play the person who gave
+    the URL: yes to fetching exactly that, and no to every other question."""
+    redirected = ["-c", 'exec "$@" </dev/null >"$0"', *map(str, [trace_file, *argv])]
+    deadline = time.monotonic() + seconds
+
+    with pexpect.spawn("/bin/sh", redirected, **place) as terminal:
+        with suppress(pexpect.EOF, pexpect.TIMEOUT):
+            while time.monotonic() < deadline:
+                terminal.expect_exact(["Allow?", "[y/N]"], timeout=deadline - time.monotonic())
+                terminal.sendline("y" if waits_to_fetch(url, trace_file) else "n")
+
+        if not terminal.eof():
+            terminal.kill(signal.SIGTERM)
+            terminal.expect(pexpect.EOF)
+
+    trace = trace_file.read_bytes()
     if not trace:
-        sys.exit(process.returncode)
-    result = json.loads(trace.splitlines()[-1])
-    passed = passes(task, folder, result["answer"])
-    shutil.rmtree(folder)
-    return passed, result, trace
+        print(terminal.before.decode(errors="replace"), file=sys.stderr)
+    return trace, terminal.exitstatus
+
+
+def waits_to_fetch(url, trace_file):
+    """Judged by the trace and not by the screen, where a command could be made to look like a fetch."""
+    event = json.loads(trace_file.read_bytes().splitlines()[-1])
+    return event["type"] == "tool_call" and event["name"] == "fetch_url" and event["arguments"].get("url") == url
 
 
 def main(scratch):

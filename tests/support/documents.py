@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import random
+import zlib
 from pathlib import Path
 
 # 64x32, the left half red and the right half blue, stored with "turn a quarter clockwise".
@@ -20,8 +21,6 @@ HEIC = base64.b64decode(
 
 def pdf(*pages, padding=0):
     """A PDF with this text on each page, and `padding` bytes more in each. It is packed, so grep finds no text."""
-    import zlib
-
     kids = " ".join(f"{4 + 2 * n} 0 R" for n in range(len(pages)))
     objects = [
         b"<< /Type /Catalog /Pages 2 0 R >>",
