@@ -28,7 +28,7 @@ ROUNDS = next((int(word) for word in sys.argv[1:] if word.isdigit()), 7)
 PATTERNS = {
     "a literal": "parse_invoice",
     "either case": "(?i)parse_invoice",
-    "one of three words": r"\b(parse_invoice|InvoiceError|VAT_RATE)\b",
+    "one of three words": "parse_invoice|InvoiceError|VAT_RATE",
     "no literal": r"[A-Z]{3}\d{6}",
 }
 IGNORED = "__pycache__/ *.py[cod] *.so *.log *.egg-info/ .coverage* /build/ /dist/ node_modules/ .DS_Store *~ *.swp"
