@@ -29,11 +29,11 @@ class Alternatives:
     def __init__(self, regexes: dict[int, str]) -> None:
         self.lines = sorted(regexes, reverse=True)
         # Each rule ends in an empty group, whose number tells which rule matched.
-        self.expression = re.compile("|".join(regexes[line] + "()" for line in self.lines) or "(?!)")
+        self.fullmatch = re.compile("|".join(regexes[line] + "()" for line in self.lines) or "(?!)").fullmatch
 
     def last_match(self, text: str) -> int:
         """The line of the last rule that matches, or 0."""
-        match = self.expression.fullmatch(text)
+        match = self.fullmatch(text)
         return self.lines[match.lastindex - 1] if match and match.lastindex else 0
 
 
@@ -62,8 +62,11 @@ class IgnoreFile:
 
     def verdict(self, path: str, name: str) -> bool | None:
         """True if the last matching rule ignores the path, False if it is a negation, and None if there is none."""
+        if not self.names.fullmatch(name) and not self.paths.fullmatch(path):
+            return None  # by far the most common answer, so it is found with the fewest calls
+
         line = max(self.names.last_match(name), self.paths.last_match(path))
-        return line not in self.negations if line else None
+        return line not in self.negations
 
 
 parse_ignore_file = functools.lru_cache(maxsize=1024)(IgnoreFile)
@@ -177,7 +180,7 @@ class Rules:
 
     def with_file(self, file: str | Path) -> "Rules":
         text = read_control_file(file)
-        if not text:
+        if all(line.startswith("#") for line in text.splitlines()):  # as in a new repository's info/exclude
             return self
 
         for_files = parse_ignore_file(text, self.repository.ignore_case, for_folders=False)
