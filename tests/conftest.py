@@ -1,8 +1,14 @@
+import compileall
 import os
+import signal
+import ssl
+from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
-from support.drive import Screen
+from support import warm
+from support.drive import ROOT, Screen
 from support.standin import StandIn, say
 
 from agent import Agent
@@ -13,17 +19,56 @@ settings.register_profile(
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=2000)
 settings.load_profile(os.getenv("HYPOTHESIS_PROFILE", "quick"))
 
+USERS_PREFIXES = ("GOOGLE_", "GEMINI_", "LLM_", "OPENAI_", "XDG_", "GIT_", "SSL_CERT_")
+USERS_SUFFIXES = ("_PROXY", "_CA_BUNDLE", "_COLOR")
+
+
+def pytest_configure():
+    # Under nohup or in the background these are ignored, which children would inherit, unlike a handler.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+    # The first would hide a missing flush, and the others the size of a test's terminal.
+    for name in ("PYTHONUNBUFFERED", "COLUMNS", "LINES"):
+        os.environ.pop(name, None)
+        os.unsetenv(name)  # readline, which pytest imports, sets the last two behind os.environ's back
+
+    # Where PYTHONDONTWRITEBYTECODE is set, each child would compile the whole project again.
+    compileall.compile_dir(ROOT, maxlevels=0, quiet=2)
+    compileall.compile_dir(ROOT / "agent_extras", quiet=2)
+
+    if not os.getenv("GEMLOOP_COLD"):
+        warm.enable()
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """The authorities to trust. One will do on loopback, and reading them all costs each new client 0.1 s."""
+    if os.getenv("GEMLOOP_LIVE"):
+        return os.getenv("SSL_CERT_FILE", certifi.where())
+
+    first, footer, _ = Path(certifi.where()).read_text("utf-8").partition(ssl.PEM_FOOTER)
+    file = tmp_path_factory.mktemp("certificates") / "one.pem"
+    file.write_text(first + footer, "utf-8")
+    return file
+
 
 @pytest.fixture(autouse=True)
-def work(tmp_path, monkeypatch):
-    """Each test runs in an empty folder, with a scratch home and none of the user's keys or settings."""
+def work(tmp_path, monkeypatch, certificates):
+    """Each test runs in an empty folder, with a scratch home and none of the user's keys, proxies or settings."""
     for name in list(os.environ):
-        if name.startswith(("GOOGLE_", "GEMINI_", "LLM_", "OPENAI_", "XDG_", "GIT_")) or name in ("NO_COLOR", "VISUAL"):
+        if name.startswith(USERS_PREFIXES) or name.upper().endswith(USERS_SUFFIXES) or name == "VISUAL":
             monkeypatch.delenv(name)
     for name in ("home", "work"):
         (tmp_path / name).mkdir()
-    for name, value in {"HOME": tmp_path / "home", "TERM": "xterm-256color", "no_proxy": "127.0.0.1"}.items():
-        monkeypatch.setenv(name, str(value))
+
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("TERM", "xterm-256color")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")  # on macOS, a proxy can also come from the system's settings
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificates))
     monkeypatch.chdir(tmp_path / "work")
     return tmp_path / "work"
 
@@ -62,7 +107,7 @@ def terminal(api):
 
     yield open_screen
     for screen in opened:
-        screen.child.close(force=True)
+        screen.close()
 
 
 @pytest.fixture(params=[["--no-extras"], []], ids=["core", "extras"])

@@ -563,8 +563,8 @@ def test_the_slash_commands(api, terminal, monkeypatch):
     assert "the first task" in request.text
 
     screen.enter("/thinking default").enter("/thinking hide").enter("/thinking")
-    api.play(say("Long. " + " ".join(map(str, range(300))) + " The end.", thought="A hidden thought."))
-    screen.enter("think again").see("The end.")
+    api.play(say("Long. " + " ".join(map(str, range(300))) + " Finis.", thought="A hidden thought."))
+    screen.enter("think again").see("Finis.")
     assert "thinking_level" not in api.requests[-1].text and "A hidden thought." not in screen.text
 
     for number in range(3):

@@ -7,10 +7,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pexpect
 import pyte
 import pytest
+
+from support import warm
 
 ROOT = Path(__file__).resolve().parents[2]
 RECORDED = ROOT.parent / "shared" / "recorded"
@@ -24,7 +27,7 @@ PNG = bytes.fromhex(
 def start(*arguments, program=GEMLOOP, **options):
     """Start gemloop with no terminal at all."""
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([*program, *map(str, arguments)], start_new_session=True, **streams | options)
+    return warm.popen([*map(str, program), *map(str, arguments)], **streams | options)
 
 
 def cli(*arguments, piped=None, **options):
@@ -71,7 +74,7 @@ def wait_until(condition, describe=lambda: "", seconds=40):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"It never happened.\n{describe()}"
-        time.sleep(0.02)
+        time.sleep(0.01)
 
 
 def written_pid(name):
@@ -96,15 +99,40 @@ def tree(root="."):
     return found
 
 
+def text_of_row(row):
+    return "".join(row[x].data for x in range(max(row, default=0) + 1)).rstrip()
+
+
+class Emulator(pyte.Screen):
+    """A screen with a scrollback. pyte's HistoryScreen is several times slower, since it can also page back."""
+
+    def __init__(self, columns, rows):
+        self.history = SimpleNamespace(top=[])
+        super().__init__(columns, rows)
+
+    def index(self):
+        top, bottom = self.margins or (0, self.lines - 1)
+        if self.cursor.y == bottom:
+            self.history.top.append(self.buffer[top])
+        super().index()
+
+    def erase_in_display(self, how=0, *arguments, **options):
+        super().erase_in_display(how, *arguments, **options)
+        if how == 3:
+            self.history.top.clear()
+
+
 class Screen:
     """gemloop on a pseudo-terminal, with an emulator to read it by."""
 
     def __init__(self, *arguments, rows=30, columns=100, program=GEMLOOP):
-        argv = [*program, *map(str, arguments)]
-        self.child = pexpect.spawn(argv[0], argv[1:], dimensions=(rows, columns))
-        self.screen = pyte.HistoryScreen(columns, rows, history=10_000)
+        self.child = warm.spawn([*map(str, program), *map(str, arguments)], rows, columns)
+        self.child.delaybeforesend = None
+        self.screen = Emulator(columns, rows)
         self.screen.write_process_input = self.child.send  # answers "where is the cursor?"
-        self.stream, self.raw = pyte.ByteStream(self.screen), b""
+        self.stream = pyte.ByteStream(self.screen)
+        self.raw = b""
+        self.last_text = ""
 
     @property
     def text(self):
@@ -116,8 +144,12 @@ class Screen:
                 self.stream.feed(data)
         except (pexpect.TIMEOUT, pexpect.EOF):
             pass
-        rows = [*self.screen.history.top, *(self.screen.buffer[y] for y in range(self.screen.lines))]
-        return "\n".join("".join(row[x].data for x in range(max(row, default=0) + 1)).rstrip() for row in rows).rstrip()
+
+        if self.screen.dirty:
+            self.screen.dirty.clear()
+            rows = [*self.screen.history.top, *(self.screen.buffer[y] for y in range(self.screen.lines))]
+            self.last_text = "\n".join(map(text_of_row, rows)).rstrip()
+        return self.last_text
 
     def see(self, wanted, times=1):
         wait_until(lambda: self.text.count(wanted) >= times, lambda: f"Wanted {wanted!r} in:\n{self.text}")
@@ -125,7 +157,7 @@ class Screen:
 
     def at_prompt(self):
         def ready():
-            return self.text and self.screen.display[self.screen.cursor.y].startswith(">")
+            return self.text and self.screen.buffer[self.screen.cursor.y][0].data == ">"
 
         wait_until(ready, lambda: self.text)
         return self
@@ -152,3 +184,11 @@ class Screen:
         wait_until(lambda: self.text is not None and not self.child.isalive(), lambda: self.text)
         assert "Traceback" not in self.text, self.text
         return self.child.exitstatus
+
+    def close(self):
+        """Hang up, as closing the window does, and end by force what is still there two seconds later."""
+        self.child.ptyproc.fileobj.close()
+        deadline = time.monotonic() + 2
+        wait_until(lambda: not self.child.isalive() or time.monotonic() > deadline)
+        self.child.ptyproc.delayafterclose = 0
+        self.child.close(force=True)
