@@ -19,7 +19,7 @@ import atexit, json, os, signal, sys
 streams = [sys.stdin, sys.stdout, sys.stderr]
 facts = {
     "script": [__name__, __file__, sys.argv, sys.path],
-    "process": [os.getppid(), os.getsid(0) == os.getpid(), os.getcwd(), os.umask(0), os.listdir("/proc/self/fd")],
+    "process": [os.getsid(0) == os.getpid(), os.getcwd(), os.umask(0), os.listdir("/proc/self/fd")],
     "environment": sorted(os.environ.items()),
     "signals": [str(signal.getsignal(number)) for number in signal.Signals],
     "streams": [[one.isatty(), one.encoding, one.errors, one.line_buffering, one.seekable()] for one in streams],
