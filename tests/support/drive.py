@@ -163,6 +163,8 @@ class Screen:
         return self
 
     def keys(self, keys):
+        if keys == "\x03":
+            time.sleep(0.05)  # nobody presses Ctrl-C within the instant in which a command starts
         self.child.send(keys)
         return self
 
