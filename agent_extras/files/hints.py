@@ -23,7 +23,7 @@ MOST_LINES = 60
 MOST_DIFFERENCES = 3
 LINE_WIDTH = 200
 LEAST_LIKENESS = 0.4
-SECONDS = 0.5  # for each of the two slow steps
+SECONDS = 0.5  # of computing, for each of the two slow steps
 
 
 def explain_miss(text: str, old: str) -> str:
@@ -47,7 +47,7 @@ def explain_miss(text: str, old: str) -> str:
 def nearest_block(text: str, wanted: list[str]) -> tuple[int, list[str]] | None:
     """Its first line's number and its lines. Clues pick a few candidates, and slow difflib picks among those."""
     lines = text.split("\n")
-    deadline = time.monotonic() + SECONDS
+    deadline = time.thread_time() + SECONDS
     best_score, best = LEAST_LIKENESS, None
 
     for start, votes in likely_starts(text, wanted):
@@ -55,7 +55,7 @@ def nearest_block(text: str, wanted: list[str]) -> tuple[int, list[str]] | None:
         score = likeness(wanted, block) + votes / 1000
         if score > best_score:
             best_score, best = score, (first + 1, block)
-        if time.monotonic() > deadline and best:
+        if time.thread_time() > deadline:
             break
     return best
 
@@ -71,12 +71,12 @@ def likely_starts(text: str, wanted: list[str]) -> list[tuple[int, float]]:
         return sorted(dict.fromkeys(clues), key=lambda clue: -len(clue[1]))[:MOST_CLUES]
 
     votes: dict[int, float] = {}
-    deadline = time.monotonic() + SECONDS
+    deadline = time.thread_time() + SECONDS
     for offset, clue in [*longest(whole_lines), *longest(words)]:
         places = list(islice(lines_holding(text, clue), MOST_PLACES))
         for index in places:
             votes[index - offset] = votes.get(index - offset, 0) + 1 / len(places)
-        if time.monotonic() > deadline and votes:
+        if time.thread_time() > deadline:
             break
     return sorted(votes.items(), key=lambda vote: -vote[1])[:MOST_CANDIDATES]
 

@@ -4,7 +4,7 @@ import difflib
 import os
 import time
 import unicodedata
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from tools import Workspace, is_secret
 
 SECONDS = 0.5
 MOST_ENTRIES = 50_000  # of one folder
+MOST_COMPARED = 5000  # by difflib, which is slow
 MOST_PATHS = 5
 LEAST_LIKENESS = 0.75
 LOOK_ALIKES = str.maketrans(
@@ -30,28 +31,30 @@ def near_paths(missing: Path, workspace: Workspace) -> str:
     if "*" in wanted:
         return "A path takes no wildcards. Use search with a glob."
 
-    name_matcher = difflib.SequenceMatcher(None, "", skeleton(missing.name))
-    path_matcher = difflib.SequenceMatcher(None, "", skeleton(wanted))
-    scores = {}
-
-    for path in paths_in(workspace.root, skeleton(wanted)):
-        if skeleton(path) == skeleton(wanted):
+    wanted_skeleton = skeleton(wanted)
+    paths_by_name = defaultdict(list)
+    for path in paths_in(workspace.root, wanted_skeleton):
+        path_skeleton = skeleton(path)
+        if path_skeleton == wanted_skeleton:
             odd = odd_characters(wanted, path)
             return f"Did you mean {path}?" + (f" Mind {odd}." if odd else "")
+        paths_by_name[path_skeleton.rpartition("/")[2]].append(path)
 
-        name = skeleton(path.rpartition("/")[2])
-        name_matcher.set_seq1(name)
-        if is_near(name_matcher) or os.path.splitext(name)[0] == skeleton(missing.stem):
-            path_matcher.set_seq1(skeleton(path))
-            scores[path] = name_matcher.ratio() + path_matcher.ratio() / 2
-
-    nearest = sorted(scores, key=lambda path: -scores[path])[:MOST_PATHS]
-    return f"Did you mean {' or '.join(nearest)}?" if nearest else ""
+    nearest = []
+    for name in near_names(skeleton(missing.name), list(paths_by_name)):
+        nearest += difflib.get_close_matches(wanted, paths_by_name[name][:MOST_COMPARED], MOST_PATHS, cutoff=0)
+    return f"Did you mean {' or '.join(nearest[:MOST_PATHS])}?" if nearest else ""
 
 
-def is_near(matcher: difflib.SequenceMatcher[str]) -> bool:
-    ratios = (matcher.real_quick_ratio, matcher.quick_ratio, matcher.ratio)  # the cheap upper bounds first
-    return all(ratio() >= LEAST_LIKENESS for ratio in ratios)
+def near_names(wanted: str, names: list[str]) -> list[str]:
+    """The same name, if there is one. Else those with another extension, and then those that a typo would explain."""
+    if wanted in names:
+        return [wanted]
+
+    stem = os.path.splitext(wanted)[0]
+    with_same_stem = [name for name in names if os.path.splitext(name)[0] == stem]
+    similar = difflib.get_close_matches(wanted, names[:MOST_COMPARED], MOST_PATHS, LEAST_LIKENESS)
+    return list(dict.fromkeys(with_same_stem[:MOST_PATHS] + similar))
 
 
 def odd_characters(one: str, other: str) -> str:
