@@ -162,6 +162,6 @@ def test_replay_shows_a_run_and_does_nothing(api, home, monkeypatch):
     for source in ("trace", saved(home)[0], saved(home)[0].stem):
         done = cli("--replay", source)
         assert (done.returncode, done.stdout) == (0, "Making.\nMade it.\n")
-        assert "run_command echo x > made" in done.stderr and "changed made" in done.stderr
+        assert "run_command echo x > made" in done.stderr and "created made" in done.stderr
     assert len(saved(home)) == 1 and len(api.requests) == 2 and not Path("made").exists()
     assert cli("--replay", "missing").returncode == cli("--replay", ROOT / "LICENSE").returncode == 2

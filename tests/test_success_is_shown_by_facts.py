@@ -18,7 +18,7 @@ def test_the_receipt_ignores_what_the_model_claims(api):
     ]
     api.play(*script)
     shown = cli("-y", "go").stderr
-    assert "changed f +2 -1\nchanged g +1 -0\nfailed exit 3\n" in shown and "$1.5005" in shown
+    assert "edited f +2 -1\ncreated g +1 -0\npassed echo 1 > g\nfailed exit 3\n" in shown and "$1.5005" in shown
     api.play(shell("false"), say("I fixed f."))
     result = result_of("-y", "go")
     assert (result["changed_files"], result["failed_commands"]) == ([], ["false"])

@@ -1,36 +1,29 @@
+"""What a task did comes back, and nothing else is touched."""
+
 import os
 import shutil
-import signal
+import threading
 import time
 from pathlib import Path
 
 import pytest
-from support.drive import ROOT, cli, is_alive, make_repository, result_of, sh, start, tree, wait_until, written_pid
-from support.standin import call, calls, say, shell
+from support.drive import make_repository, needs, sh, tree
+from support.undoing import Driver, command_request, edit_request, fresh, said, store_folder
 
-from agent_extras import _changes
-from agent_extras._snapshots import Store
+from agent import UsageError
+from agent_extras.undo import diff_lines, snapshots, survey, upkeep
 
-pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
 
 @pytest.fixture
-def do(api):
-    def task(*script, flags=()):
-        api.play(*(shell(one) if isinstance(one, str) else one for one in script), say("ok"))
-        return result_of("-y", *flags, "tidy")
-
-    return task
-
-
-def undo(flag="--undo"):
-    done = cli(flag)
-    assert done.returncode == 0, done.stderr
-    return done.stderr
+def driver():
+    return Driver()
 
 
 @pytest.mark.parametrize("repository", [False, True])
-def test_what_commands_did_comes_back_exactly(do, repository, home):
+def test_what_commands_did_comes_back_exactly(driver, repository, home):
+    needs("git")
     (home / ".gitconfig").write_text("[core]\nautocrlf = true\n")
     sh(r"""printf '* text eol=lf ident\n' > .gitattributes; printf 'a\r\n$Id: x $\n' > crlf; echo one > f; mkdir -p d/e
         mkdir nested; git -C nested init -q; echo n > nested/n; echo x > nested/.gitignore""")
@@ -39,184 +32,237 @@ def test_what_commands_did_comes_back_exactly(do, repository, home):
     sh(r"""mkdir -p old/empty; printf '\0\377' > old/untracked; chmod 640 old/untracked; chmod 750 old; ln -s f link
         echo odd > $'new\nline \xff'""")
     before = tree()
-    result = do(
+    result = driver.task(
         "rm -r old new*; sed -i s/a/b/ crlf; mv f 照片; chmod +x nested/n; rm link; mkdir link; touch link/x",
         "rm -r d; echo now a file > d; mkdir -p made/deep; echo m > made/deep/m",
     )
     after = tree()
     assert {"old/untracked", "crlf", "f", "照片", "nested/n", "made/deep/m"} < set(result["changed_files"])
-    assert "Skipped" not in undo() and tree() == before
-    assert "Skipped" not in undo("--redo") and tree() == after
+    assert not driver.undo().skipped and tree() == before
+    assert not driver.redo().skipped and tree() == after
 
 
-def test_undo_goes_back_task_by_task_and_a_new_task_ends_redo(do):
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["mv data store && ln -s store data"],
+        ["echo data > .gitignore", "rm -r data"],
+        ["echo build > .gitignore", "rm -r build"],
+        ["chmod 600 big"],
+        ["chmod -R a-w data"],
+        ["mv big data/a"],
+        ["mv big t; mv huge big; mv t huge"],
+        ["mv big t; mkdir big; mv t big/big"],
+        ["mv app moved"],
+        ["mkdir -p new/__pycache__; touch new/a.py new/__pycache__/a.pyc"],
+    ],
+)
+def test_changes_that_hide_from_a_plain_listing_come_back(driver, commands):
+    sh("""mkdir -p data build app/.git app/node_modules app/__pycache__; echo a | tee data/a build/a > app/.git/HEAD
+        truncate -s 2K big; truncate -s 3K huge""")
+    before = tree()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(snapshots, "FILE_BYTES", 1000)
+        driver.task(*commands)
+    assert not driver.undo().skipped and tree() == before
+
+
+def test_undo_goes_back_task_by_task_and_a_new_task_ends_redo(driver):
     for command in ("echo 1 > f", "ls", "echo 2 > f", "touch g; rm g"):
-        do(command)
+        driver.task(command)
     states = []
-    for flag in ("--undo", "--undo", "--redo", "--redo", "--undo"):
-        undo(flag)
+    for step in (driver.undo, driver.undo, driver.redo, driver.redo, driver.undo):
+        assert step().exit_code == 0
         states.append(Path("f").exists() and Path("f").read_text())
     assert states == ["1\n", False, "1\n", "2\n", "1\n"]
-    do("echo 3 > f")
-    assert cli("--redo").returncode == 1
-    undo(), undo("--redo")
+
+    driver.task("echo 3 > f")
+    assert driver.redo().exit_code == 1
+    driver.undo(), driver.redo()
     assert Path("f").read_text() == "3\n"
 
 
-def test_the_users_own_changes_stay(api, terminal):
-    sh("echo a > a; echo b > b; echo c > c; echo d > d")
-    api.play(shell("sed -i 's/$/ agent/' a b c"), shell("echo again >> a"), say("ok"))
-    screen = terminal().enter("go").answer("y").see("Allow?", 2)
-    sh("echo mine >> a; echo mine >> d")
-    screen.answer("y").see("done ·")
-    sh("echo mine >> b")
-    screen.enter("/diff").see("+c agent").enter("/undo").see("Skipped a: someone").see("Skipped b: someone")
-    assert sh("cat a b c d") == "a agent\nmine\nagain\nb agent\nmine\nc\nd\nmine\n"
-    screen.enter("what now?").see("done ·", 2)
-    assert "The user ran undo" in api.requests[-1].text
-
-
-def test_a_resumed_conversation_is_told(do, api):
-    do("touch f")
-    undo()
-    do(flags=["-c"])
-    assert "The user ran undo" in api.requests[-1].text
-
-
 @pytest.mark.parametrize("repository", [False, True])
-def test_ignored_files_are_named_first_and_covered_only_for_edits(do, api, repository):
-    sh("printf '*.log\nbuild/\n' > .gitignore; mkdir build logs src; echo a > build/a; touch logs/x.log src/y.log")
-    Path("src/z").touch()
+def test_ignored_files_are_covered_without_a_notice(driver, repository):
+    sh("""printf '.env\n*.db\n*.o\nuploads/\n' > .gitignore; mkdir -p uploads/build
+        echo key > .env; echo rows > dev.db; echo photo > uploads/build/a; touch {1..9}.o""")
     if repository:
         make_repository()
     before = tree()
-    api.play(call("edit_file", path="build/a", old="a", new="b"), shell("rm src/z; echo n > logs/new"), say("ok"))
-    shown = cli("-y", "go").stderr
-    assert shown.index("build, logs/x.log, src/y.log") < shown.index("Exit code")
-    undo()
-    assert tree() == before
+    driver.task("git clean -qfdX" if repository else "rm -r .env dev.db uploads *.o")
+    assert not Path(".env").exists() and not driver.warnings
+    assert not driver.undo().skipped and tree() == before
 
 
-def test_a_change_to_gitignore_makes_undo_delete_nothing(do):
-    sh("echo data > .gitignore; mkdir data; echo precious > data/a; echo b > b")
+def test_only_what_can_be_rebuilt_is_left_out(driver):
+    sh("""mkdir -p build dist .venv/bin app node_modules; echo source > build/tracked.py; echo mine > app/main.py
+        touch .venv/pyvenv.cfg app/pyvenv.cfg node_modules/a; git init -q; git add build
+        printf 'build/\ndist/\n' > .gitignore; touch dist/a""")
+    fields = driver.task("rm -r build dist .venv app node_modules")
+    assert fields["not_undoable"] == [".venv/", "dist/", "node_modules/"] and not driver.warnings
+    assert set(driver.undo().skipped) == {".venv", "dist", "node_modules"}
+    assert sh("cat build/tracked.py app/main.py") == "source\nmine\n"
+
+
+def test_an_edit_is_covered_even_in_a_folder_that_is_left_out(driver):
+    sh("mkdir node_modules; echo a > node_modules/a")
     before = tree()
-    assert do("echo b > .gitignore")["changed_files"] == [".gitignore"]
-    undo()
+    driver.task("true")
+    driver.write("node_modules/a", "b")
+    driver.run("touch f")
+    driver.undo()
     assert tree() == before
 
 
-def test_the_only_copy_of_a_file_is_never_deleted(do, home):
-    sh(f"echo only > {home}/download; truncate -s 21M film big")
-    do("mv ~/download .; mkdir videos; mv film videos; rm big")
-    shown = undo()
-    assert sorted(os.listdir()) == ["download", "film"] and "Skipped download" in shown and "Skipped big" in shown
+def test_a_change_to_gitignore_makes_undo_delete_nothing(driver):
+    sh("echo build > .gitignore; mkdir build; echo precious > build/a; echo b > b")
+    before = tree()
+    assert driver.task("echo b > .gitignore")["changed_files"] == [".gitignore"]
+    driver.undo()
+    assert tree() == before
 
 
-def test_undo_never_writes_through_a_link(do, home):
-    sh("mkdir d; echo a > d/a")
-    do("rm d/a")
-    sh(f"rmdir d; ln -s {home} d")
-    assert "now a link" in undo() and not (home / "a").exists()
+def test_what_is_over_budget_is_named_once_with_the_most_important_first(driver, monkeypatch):
+    monkeypatch.setattr(survey, "MOST_FILES_IN_IGNORED_FOLDER", 3)
+    monkeypatch.setattr(snapshots, "TOTAL_BYTES", 1500)
+    sh("""printf 'uploads\n*.o\n' > .gitignore; mkdir -p uploads .git lib/.git; touch uploads/{1..4} {1..9}.o
+        truncate -s 1000 a; truncate -s 1100 b; truncate -s 21M film""")
+    cover = driver.recording.prepare(command_request("ls"))
+    assert cover.complete and cover.at_risk == ["uploads", "film", "b", "lib/.git"] and len(cover.warnings) == 1
+    assert not driver.recording.prepare(command_request("ls")).warnings
 
 
-def test_a_moved_head_needs_a_persons_yes(do, terminal):
+def test_undo_by_path_takes_back_just_those_files(driver):
+    sh("echo a > a.txt; echo b > b.txt; echo m > m; mkdir -m 700 d; echo x > d/x; echo y > d/y")
+    before = tree()
+    driver.task("echo more | tee -a a.txt b.txt; mv m n; rm -r d")
+    after = tree()
+
+    assert driver.undo("./a.txt").restored == ["a.txt"] and tree() == after | {"a.txt": before["a.txt"]}
+    assert driver.redo().restored == ["a.txt"] and tree() == after
+    assert driver.undo("n", Path.cwd() / "d/x").restored == ["d/x", "m", "n"] and tree()["d"] == before["d"]
+    assert driver.undo("typo").exit_code == 1
+    assert "typo" in driver.undo("b.txt", "typo").skipped
+    with pytest.raises(UsageError, match="outside"):
+        driver.undo("../x")
+
+    assert driver.undo().restored == ["a.txt", "d/y"] and tree() == before
+    assert driver.undo().status == "nothing"
+
+
+def test_several_tasks_go_back_and_forth_together(driver):
+    ids = []
+    for command in ("echo 1 > f", "echo 2 > f", "true", "echo 3 > f; touch g"):
+        ids.append(driver.begin())
+        driver.run(command)
+    after = tree()
+
+    assert [diff.summary() for diff in fresh().diff(task_ids=ids[1:])] == ["edited f +1 -1", "created g +0 -0"]
+    assert len(fresh().undo_tasks(ids[1:], agrees=bool)) == 2 and sh("cat *") == "1\n"
+    assert len(fresh().redo_tasks(ids[1:], agrees=bool)) == 2 and tree() == after
+
+
+def test_a_diff_begins_with_a_summary_and_shows_a_move_as_a_move(driver):
+    sh("echo a > a; echo b > b; echo c > c; printf '\\0' > binary")
+    driver.task("mv a z; rm b; echo more >> c; chmod 755 c; echo >> binary")
+    lines = [line for line, _ in diff_lines(fresh().diff())]
+    assert lines[:5] == [
+        "1 deleted, 1 moved, 2 edited",
+        "deleted b +0 -1",
+        "moved a → z",
+        "edited binary",
+        "edited c +1 -0 (mode 644 to 755)",
+    ]
+    assert "+more" in lines and "-a" not in lines and "(binary or large)" in lines
+    assert [diff.path for diff in fresh().diff(["a"])] == ["z"]
+
+
+def test_a_moved_head_needs_a_yes(driver):
     make_repository()
-    do("touch f")
+    driver.task("touch f")
     make_repository()
-    done = cli("--undo", "--yes")
-    assert done.returncode == 4 and "HEAD has moved" in done.stderr and Path("f").exists()
-    assert terminal("--undo").answer("y", "[y/N]").exit_code() == 0 and not Path("f").exists()
+    assert fresh().undo(agrees=lambda question: False).exit_code == 4 and Path("f").exists()
+    assert fresh().undo(agrees=lambda question: "HEAD has moved" in question).restored == ["f"]
 
 
-def test_a_home_folder_covers_edits_and_says_that_it_does_not_cover_commands(do, api, home, monkeypatch):
-    monkeypatch.chdir(home)
-    api.play(calls(shell("touch by-command"), call("write_file", path="d/by-edit", content="")), say("ok"))
-    shown = cli("-y", "go").stderr
-    assert shown.index("but not commands") < shown.index("Exit code") and "not known" in shown
-    undo()
-    assert (home / "by-command").exists() and not (home / "d").exists()
+@pytest.mark.parametrize("place", ["home", "too large"])
+def test_where_commands_cannot_be_watched_edits_are_still_covered(place, home, monkeypatch):
+    if place == "home":
+        monkeypatch.chdir(home)
+    else:
+        monkeypatch.setattr(survey, "MOST_FILES", 2)
+        sh("touch 1 2 3")
+    driver = Driver()
+    with pytest.raises(UsageError, match="cannot cover commands"):
+        driver.recording.check()
+    assert not driver.recording.prepare(command_request("ls")).complete
+    assert driver.recording.prepare(edit_request("f")).complete
+
+    driver.run("touch by-command")
+    driver.write("d/by-edit", "")
+    assert "not known" in driver.receipt_lines()[1]
+    assert "may have changed more" in said(driver.undo())
+    assert Path("by-command").exists() and not Path("d").exists()
 
 
-def test_without_git_it_says_so_and_still_lists_the_changes(api, home, monkeypatch):
+def test_a_command_that_makes_the_workspace_too_large_can_still_be_undone(driver, monkeypatch):
+    monkeypatch.setattr(survey, "MOST_FILES", 3)
+    sh("echo a > a")
+    assert not driver.task("rm a; touch {1..4}")["changes_known"]
+    assert driver.undo().restored == ["a"]
+
+
+def test_git_is_not_needed(driver, home, monkeypatch):
     os.symlink(shutil.which("bash"), home / "bash")
     monkeypatch.setenv("PATH", str(home))
-    api.play(shell("echo > f"), say("ok"))
-    shown = cli("-y", "go").stderr
-    assert shown.index("git is not installed") < shown.index("Exit code") < shown.index("changed f")
+    driver.task("echo > f")
+    assert driver.undo().restored == ["f"] and not driver.warnings
 
 
-def test_a_task_that_only_reads_pays_nothing(do, home):
-    assert do("ls", call("read_file", path="."))["changed_files"] == [] and not list(home.rglob("undo"))
+def test_a_task_that_only_reads_touches_no_disk(driver, home):
+    assert driver.task()["changed_files"] == [] and driver.undo().status == "nothing"
+    assert not os.listdir(home)
 
 
-def test_a_record_of_format_1_can_be_undone(do, home):
-    sh("echo a > a")
-    do("rm a")
-    [record] = home.rglob("tasks/*.json")
-    record.unlink()
-    shutil.copy(ROOT / "tests/stored/undo-1.json", record.with_name("1.json"))
-    assert "old task" in undo() and tree() == {"a": (0o100755, b"a\n")}
+def test_the_store_is_private(driver):
+    sh("echo key > .env")
+    driver.task("rm .env")
+    assert not any(path.stat().st_mode & 0o077 for path in [store_folder(), *store_folder().rglob("*")])
 
 
-def test_old_snapshots_are_pruned_and_recent_ones_still_work(work, monkeypatch):
-    monkeypatch.setattr(_changes, "TASKS_KEPT", 2)
-    store, states = Store(work), []
-    store.open()
-    (abandoned := store.folder.with_name("abandoned")).mkdir()
-    for n in range(14):
-        Path("f").write_text(f"version {n}")
-        states.append(store.capture_paths(["f"]))
-        changes = _changes.Changes("task")
-        changes.add(states[n - 1], states[n])
-        changes.save(store)
-    for path in [abandoned, *store.git_dir.rglob("*")]:
-        os.utime(path, (0, time.time() - 100 * 86400))
-    _changes.prune(store)
-    with store.blobs() as fetch, pytest.raises(OSError, match="missing"):
-        fetch(states[3]["f"].content)
-    undo(), undo()
-    assert Path("f").read_text() == "version 11" and cli("--undo").returncode == 1 and not abandoned.exists()
-
-
-@pytest.mark.parametrize(
-    "commands", [["mv data store && ln -s store data"], ["echo data > .gitignore", "rm -r data"], ["chmod 600 big"]]
-)
-def test_changes_that_hide_from_a_plain_listing_come_back(do, commands):
-    sh("mkdir data; echo a > data/a; truncate -s 21M big")
+def test_calls_may_overlap_on_several_threads(driver):
+    sh("for n in 0 1 2 3; do echo old > $n; done")
     before = tree()
-    do(*commands)
-    assert "Skipped" not in undo() and tree() == before
+    driver.begin()
+    threads = [threading.Thread(target=driver.run, args=[f"echo {n} >> {n}; mv {n} new{n}"]) for n in range(4)]
+    with driver.call(command_request("a tool that starts sub-agents")):
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        assert "still running" in said(driver.undo())
+
+    assert len(driver.fields()["changed_files"]) == 8
+    driver.undo()
+    assert tree() == before
 
 
-@pytest.mark.parametrize(
-    "commands", [["mv ~/large a"], ["mv ~/small a"], ["mv ~/small .", "mv small b", "echo more >> b"]]
-)
-def test_what_was_moved_in_is_not_lost_by_any_route(do, home, commands):
-    sh(f"echo a > a; cd {home}; echo only | tee small > large; truncate -s 21M large")
-    do(*commands)
-    assert "only copy" in undo() and any(file.read_bytes().startswith(b"only") for file in Path().iterdir())
+def test_old_tasks_are_pruned_and_no_session_relies_on_what_went(driver, monkeypatch):
+    monkeypatch.setattr(upkeep, "TASKS_KEPT", 2)
+    monkeypatch.setattr(snapshots.Capture, "has_settled", lambda self, status: True)
+    other = Driver()
+    other.task("echo precious > a")
+    abandoned = store_folder().with_name("abandoned")
+    abandoned.mkdir()
+    os.utime(abandoned, (0, time.time() - 100 * 86400))
 
+    for n in range(12):
+        driver.begin()
+        driver.write("f", f"version {n}")
+        driver.fields()
+    stored = {file.read_text() for file in store_folder().glob("contents/*")}
+    assert "version 3" not in stored and not abandoned.exists()
 
-def test_half_a_rename_is_not_undone(do):
-    sh("echo precious > a")
-    do("mv a b")
-    sh("echo mine > a")
-    assert "Skipped b" in undo() and sh("cat a b") == "mine\nprecious\n"
-
-
-def test_ctrl_c_just_after_a_command_does_not_lose_its_record(api):
-    sh("echo a > a")
-    api.play(shell("rm a; for n in $(seq 9); do head -c 19M /dev/urandom > $n; done; echo $$ > pid"), shell("sleep 30"))
-    process = start("-y", "go")
-    pid = written_pid("pid")
-    wait_until(lambda: not is_alive(pid))
-    time.sleep(0.3)
-    process.send_signal(signal.SIGINT)
-    assert process.wait() == 130
-    undo()
-    assert os.listdir() == ["a"]
-
-
-def test_lines_are_counted_in_a_large_scattered_change(do):
-    sh("seq 30000 > f")
-    assert do("sed -i '0~2s/$/x/' f")["changed_lines"] == {"f": [15_000, 15_000]}
+    other.task("rm a")
+    assert [driver.undo().status for _ in range(4)] == ["done", "done", "done", "nothing"]
+    assert sh("cat a f") == "precious\nversion 9"

@@ -1,0 +1,80 @@
+"""Gathers what was observed during a task, and gives it as fields of the result."""
+
+import threading
+import time
+
+from agent_extras.undo.describing import TaskChanges
+from tools import Json
+
+
+class Receipt:
+    """One for each task. It can be used from several threads."""
+
+    def __init__(self) -> None:
+        self.mutex = threading.Lock()
+        self.exit_codes: dict[str, int | None] = {}  # each command's last, in the order of those last runs
+        self.failed_commands: list[str] = []
+        self.failed_edits: set[str] = set()
+        self.last_command = 0.0
+        self.spent = 0.0
+        self.price_is_known = True
+
+    def add_command(self, command: str, exit_code: int | None) -> None:
+        """Once the command has ended and undo has recorded it. None means that it timed out."""
+        with self.mutex:
+            self.exit_codes.pop(command, None)
+            self.exit_codes[command] = exit_code
+            self.last_command = time.monotonic()
+            if exit_code != 0:
+                self.failed_commands.append(command)
+
+    def add_failed_edit(self, path: str) -> None:
+        with self.mutex:
+            self.failed_edits.add(path)
+
+    def add_edit(self, path: str) -> None:
+        """An edit that worked, and so makes up for an earlier failure on that file."""
+        with self.mutex:
+            self.failed_edits.discard(path)
+
+    def add_cost(self, usd: float | None) -> None:
+        """None stands for a request whose price is unknown, which makes the sum unknown."""
+        with self.mutex:
+            self.price_is_known &= usd is not None
+            self.spent += usd or 0.0
+
+    @property
+    def cost(self) -> float | None:
+        return round(self.spent, 8) if self.price_is_known else None
+
+    def fields(self, changes: TaskChanges | None) -> Json:
+        """Without `changes`, nothing is said about files."""
+        with self.mutex:
+            fields: Json = {
+                "commands": [{"command": command, "exit_code": code} for command, code in self.exit_codes.items()],
+                "failed_commands": list(self.failed_commands),
+                "failed_edits": sorted(self.failed_edits),
+                "cost_usd": self.cost,
+            }
+            if changes is None:
+                return fields
+
+            changed_later = bool(self.exit_codes and changes.changes) and changes.last_change > self.last_command
+            return file_fields(changes) | {"changed_after_last_command": changed_later} | fields
+
+
+def file_fields(changes: TaskChanges) -> Json:
+    return {
+        "changed_files": changes.files,
+        "changed_lines": {path: list(counts) for path, counts in changes.counts.items()},
+        "changes_known": changes.known,
+        "deleted": changes.paths("deleted"),
+        "moved": {change.path: change.old_path for change in changes.changes if change.old_path},
+        "edited": changes.paths("edited"),
+        "created": changes.paths("created"),
+        "not_undoable": [change.path for change in changes.changes if not change.covered],
+        "changed_outside": changes.outside,
+        "changed_between_calls": changes.meanwhile,
+        "unwatched": changes.unwatched,
+        "changes_unknown_because": changes.unknown,
+    }

@@ -1,0 +1,96 @@
+"""A receipt as people read it. It is made from the result's fields alone, so a replayed trace shows the same."""
+
+from agent_extras.undo.changes import KINDS, FileDiff, some_of, summary_lines
+from tools import Json
+
+# The answer stands above the receipt, and should still be on the screen.
+MOST_FILE_LINES = 8
+MOST_COMMAND_LINES = 4
+LONGEST_COMMAND = 80
+
+
+def receipt_lines(fields: Json) -> list[str]:
+    return [*file_lines(fields), *caveats(fields), *outcome_lines(fields)]
+
+
+def file_lines(fields: Json) -> list[str]:
+    counts = {path: (added, removed) for path, (added, removed) in fields.get("changed_lines", {}).items()}
+    if "deleted" not in fields:
+        return older_file_lines(fields.get("changed_files", []), counts)
+
+    not_undoable = set(fields["not_undoable"])
+    diffs = [
+        FileDiff(kind, path, fields["moved"].get(path), counts.get(path), covered=path not in not_undoable)
+        for kind in KINDS
+        for path in fields[kind]
+    ]
+    lines = [line for line, _ in summary_lines(diffs, MOST_FILE_LINES)]
+    if len(lines) < len(diffs):
+        lines[-1] += " (/diff shows all)"
+    return lines
+
+
+def older_file_lines(paths: list[str], counts: dict[str, tuple[int, int]]) -> list[str]:
+    """Older traces do not tell one kind of change from another."""
+    shown = paths[:MOST_FILE_LINES]
+    lines = [f"changed {path}" + (" +{} -{}".format(*counts[path]) if path in counts else "") for path in shown]
+    if len(shown) < len(paths):
+        lines.append(f"changed {len(paths) - len(shown):,} more files")
+    return lines
+
+
+def caveats(fields: Json) -> list[str]:
+    """What the list of files does not show."""
+    lines = []
+    if outside := fields.get("changed_outside"):
+        lines.append(f"changed {some_of(outside, 3)} (undo does not reach there)")
+    if meanwhile := fields.get("changed_between_calls"):
+        lines.append(f"changed between calls: {some_of(meanwhile, 3)}")
+
+    if not fields.get("changes_known", True):
+        reasons = "; ".join(fields.get("changes_unknown_because", []))
+        return [*lines, "what commands changed here is not known" + (reasons and f": {reasons}")]
+
+    has_changes = lines or any(fields.get(name) for name in ("changed_files", *KINDS))
+    if has_changes or "changed_files" not in fields:
+        return lines
+    if unwatched := fields.get("unwatched"):
+        return [f"no watched file changed (not watched: {some_of(unwatched, 3)})"]
+    return ["no file in the workspace changed"]
+
+
+def outcome_lines(fields: Json) -> list[str]:
+    lines = []
+    if failed_edits := fields.get("failed_edits"):
+        lines.append(f"could not edit {some_of(failed_edits, 3)}")
+
+    if "commands" in fields:
+        lines += command_lines(fields["commands"])
+    else:
+        lines += [f"failed {one_line(command)}" for command in dict.fromkeys(fields.get("failed_commands", []))]
+
+    if fields.get("changed_after_last_command"):
+        lines.append("files changed after the last command ran")
+    return lines
+
+
+def command_lines(commands: list[Json]) -> list[str]:
+    """Each command's last outcome. If there are many, the last one and the latest failures are shown."""
+    failures_last = sorted(commands[:-1], key=lambda run: run["exit_code"] != 0) + commands[-1:]
+    shown = commands if len(commands) <= MOST_COMMAND_LINES else failures_last[1 - MOST_COMMAND_LINES :]
+
+    lines = []
+    if hidden := [run for run in commands if run not in shown]:
+        failures = sum(run["exit_code"] != 0 for run in hidden)
+        lines.append(f"ran {len(hidden):,} other commands" + (f", of which {failures:,} failed" if failures else ""))
+
+    for run in commands:
+        if run in shown:
+            outcome = {0: "passed", None: "timed out"}.get(run["exit_code"], "failed")
+            lines.append(f"{outcome} {one_line(run['command'])}")
+    return lines
+
+
+def one_line(command: str) -> str:
+    line = command.strip().partition("\n")[0][:LONGEST_COMMAND]
+    return line if line == command.strip() else line + "…"

@@ -1,0 +1,101 @@
+"""Changes as people read them: created, edited, moved or deleted. The receipt, /diff and the preview share these."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agent import diff_style
+
+Kind = Literal["deleted", "moved", "edited", "created"]
+KINDS: tuple[Kind, ...] = ("deleted", "moved", "edited", "created")  # what is likeliest to be regretted comes first
+KIND_STYLES = {"deleted": "red", "moved": "cyan", "edited": "yellow", "created": "green"}
+
+
+@dataclass
+class FileDiff:
+    kind: Kind
+    path: str  # a folder's ends in a slash
+    old_path: str | None = None  # of a move
+    counts: tuple[int, int] | None = None  # lines added and removed, if it is text
+    modes: tuple[int, int] | None = None  # the permissions before and after, if they differ
+    text: str | None = None  # a unified diff; None for what is binary or large, or if none was asked for
+    covered: bool = True  # False if undo cannot take it back
+
+    def summary(self) -> str:
+        """Such as "edited calc.py +1 -1"."""
+        line = f"{self.kind} {self.old_path} → {self.path}" if self.old_path else f"{self.kind} {self.path}"
+        if self.counts and self.kind != "moved":
+            line += " +{} -{}".format(*self.counts)
+        if self.modes:
+            line += " (mode {:o} to {:o})".format(*self.modes)
+        return line if self.covered else line + " (undo does not cover it)"
+
+
+def pair_moves(deleted: Mapping[str, Hashable], created: Mapping[str, Hashable]) -> dict[str, str]:
+    """Given each path's content, or a hash of it, the old path for each new one that was only moved."""
+    moves: dict[str, str] = {}
+    unpaired = dict(deleted)
+
+    # Among equal files, those that kept their name belong together. The rest are then paired in order.
+    namers: list[Callable[[str], str]] = [posixpath.basename, lambda path: ""]
+    for name_of in namers:
+        candidates = defaultdict(list)
+        for path, content in sorted(unpaired.items(), reverse=True):
+            candidates[content, name_of(path)].append(path)
+
+        for path in sorted(created.keys() - moves.keys()):
+            if old_paths := candidates[created[path], name_of(path)]:
+                moves[path] = old_paths.pop()
+                del unpaired[moves[path]]
+
+    return moves
+
+
+def in_reading_order(diffs: Sequence[FileDiff]) -> list[FileDiff]:
+    return sorted(diffs, key=lambda diff: (KINDS.index(diff.kind), diff.covered, diff.path))
+
+
+def tally(diffs: Sequence[FileDiff]) -> str:
+    """Such as "1 deleted, 15 moved"."""
+    counts = {kind: sum(diff.kind == kind for diff in diffs) for kind in KINDS}
+    return ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+
+
+def summary_lines(diffs: Sequence[FileDiff], most: int | None = None) -> list[tuple[str, str]]:
+    """A line and its style for each change. Past `most` lines, the longest kinds end in a count."""
+    ordered = in_reading_order(diffs)
+    groups = {kind: [diff for diff in ordered if diff.kind == kind] for kind in KINDS}
+
+    room = len(ordered) if most is None else most
+    share = room
+    while share > 2 and sum(min(len(group), share) for group in groups.values()) > room:
+        share -= 1
+
+    lines = []
+    for kind, group in groups.items():
+        shown = group if len(group) <= share else group[: share - 1]
+        lines += [(diff.summary(), KIND_STYLES[kind]) for diff in shown]
+        if len(shown) < len(group):
+            lines.append((f"{kind} {len(group) - len(shown):,} more", KIND_STYLES[kind]))
+    return lines
+
+
+def diff_lines(diffs: Sequence[FileDiff]) -> Iterator[tuple[str, str]]:
+    """All that /diff shows, as text and style: a summary, and then each file's diff."""
+    yield tally(diffs) or "No file that undo watches has changed.", "bold"
+    yield from summary_lines(diffs)
+
+    for diff in in_reading_order(diffs):
+        if diff.kind == "moved" or diff.text == "" or diff.path.endswith("/"):
+            continue
+
+        yield "", ""
+        yield f"{diff.path} ({diff.kind})", "bold"
+        for line in (diff.text or "(binary or large)").removesuffix("\n").split("\n"):
+            yield line, diff_style(line)
+
+
+def some_of(paths: Sequence[str], most: int = 8) -> str:
+    return ", ".join(paths[:most]) + (f" and {len(paths) - most:,} more" if len(paths) > most else "")

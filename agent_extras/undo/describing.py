@@ -1,0 +1,151 @@
+"""Turns recorded states into changes that people can read, with line counts and diffs."""
+
+import posixpath
+import stat
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from agent_extras.files.diffs import unified_diff
+from agent_extras.files.text import decode
+from agent_extras.undo.changes import FileDiff, Kind, in_reading_order, pair_moves
+from agent_extras.undo.states import Change, LeftOut, State
+from agent_extras.undo.store import Store
+
+FILES_COUNTED = 200
+LARGEST_DIFFED = 1_000_000
+MOST_LINES_ALIGNED = 20_000
+
+
+@dataclass
+class TaskChanges:
+    """What a task has changed so far."""
+
+    changes: list[FileDiff] = field(default_factory=list)  # deletions first, and without their text
+    files: list[str] = field(default_factory=list)  # every file and link among them; a move gives two
+    counts: dict[str, tuple[int, int]] = field(default_factory=dict)  # lines added and removed, for the first files
+    outside: list[str] = field(default_factory=list)  # changed outside the workspace, as far as that was noticed
+    meanwhile: list[str] = field(default_factory=list)  # changed between calls, perhaps by a background process
+    unwatched: list[str] = field(default_factory=list)  # folders in which a command's change could go unnoticed
+    unknown: list[str] = field(default_factory=list)  # reasons why more may have changed
+    last_change: float = 0.0  # time.monotonic() at the end of the last call that changed something
+
+    @property
+    def known(self) -> bool:
+        return not self.unknown
+
+    def paths(self, kind: Kind) -> list[str]:
+        return [change.path for change in self.changes if change.kind == kind]
+
+
+def moves_in(changes: dict[str, Change]) -> dict[str, str]:
+    """The old path for each new one."""
+    deleted = {
+        path: old.content for path, (old, new) in changes.items() if old and old.content and not has_content(new)
+    }
+    created = {
+        path: new.content for path, (old, new) in changes.items() if new and new.content and not has_content(old)
+    }
+    return pair_moves(deleted, created)
+
+
+def has_content(state: State | None) -> bool:
+    return bool(state and state.content)
+
+
+def is_file(change: Change) -> bool:
+    return any(state and not state.is_folder for state in change)
+
+
+def describe(changes: dict[str, Change]) -> list[FileDiff]:
+    moves = moves_in(changes)
+    moved_away = set(moves.values())
+    parents = {posixpath.dirname(path) for path in changes}
+    diffs = []
+
+    for path, (before, after) in changes.items():
+        if path in moves:
+            before = changes[moves[path]].before
+        state = after if has_content(after) or not before else before
+        assert state
+        if path in moved_away or (state.left_out is LeftOut.CACHE and posixpath.dirname(path) in changes):
+            continue
+        if state.is_watched_folder and path in parents and not (before and after):
+            continue  # what is in a new or deleted folder speaks for it
+
+        slash = "/" if state.is_folder else ""
+        diff = FileDiff(kind_of(before, after), path + slash)
+        if before and after and stat.S_IFMT(before.mode) == stat.S_IFMT(after.mode) and before.mode != after.mode:
+            diff.modes = (stat.S_IMODE(before.mode), stat.S_IMODE(after.mode))
+
+        if path in moves:
+            diff.kind = "moved"
+            diff.old_path = moves[path] + slash
+        else:
+            original = before or state
+            diff.covered = not original.left_out or original.content == (after and after.content)
+        diffs.append(diff)
+
+    return in_reading_order(diffs)
+
+
+def kind_of(before: State | None, after: State | None) -> Kind:
+    if not before or (has_content(after) and not has_content(before)):
+        return "created"
+    if not after or (has_content(before) and not has_content(after)):
+        return "deleted"
+    return "edited"
+
+
+def contents_of(store: Store, change: Change) -> tuple[bytes, bytes] | None:
+    """The bytes before and after, if the store has both."""
+    if not is_file(change) or any(state and state.left_out for state in change):
+        return None
+
+    before, after = (store.read(state.content) if state and state.is_blob else b"" for state in change)
+    return None if before is None or after is None else (before, after)
+
+
+def line_counts(store: Store, changes: dict[str, Change]) -> dict[str, tuple[int, int]]:
+    counts = {}
+    for path in sorted(path for path, change in changes.items() if is_file(change))[:FILES_COUNTED]:
+        contents = contents_of(store, changes[path])
+        if contents and not any(b"\0" in data[:8000] for data in contents):
+            counts[path] = count_lines(*contents)
+    return counts
+
+
+def count_lines(before: bytes, after: bytes) -> tuple[int, int]:
+    """The lines added and removed by the shortest diff."""
+    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    shared = set(old) & set(new)
+    common = count_common([line for line in old if line in shared], [line for line in new if line in shared])
+    return len(new) - common, len(old) - common
+
+
+def count_common(old: list[bytes], new: list[bytes]) -> int:
+    """The length of the longest common subsequence, by the bit-vector method. difflib would take minutes."""
+    if old == new or len(old) > MOST_LINES_ALIGNED or len(new) > MOST_LINES_ALIGNED:
+        return (Counter(old) & Counter(new)).total()  # blind to order, which in so long a file is near enough
+
+    places: dict[bytes, int] = defaultdict(int)
+    for number, line in enumerate(old):
+        places[line] |= 1 << number
+
+    all_lines = unmatched = (1 << len(old)) - 1
+    for line in new:
+        matches = unmatched & places[line]
+        unmatched = ((unmatched + matches) | (unmatched - matches)) & all_lines
+    return len(old) - unmatched.bit_count()
+
+
+def describe_with_text(store: Store, changes: dict[str, Change]) -> list[FileDiff]:
+    diffs = describe(changes)
+    for diff in diffs:
+        if diff.kind == "moved" or diff.path not in changes:
+            continue
+
+        contents = contents_of(store, changes[diff.path])
+        if contents and all(len(data) <= LARGEST_DIFFED and decode(data) for data in contents):
+            diff.counts = count_lines(*contents)
+            diff.text = unified_diff(*contents)
+    return diffs

@@ -1,0 +1,206 @@
+"""Undo and redo: which task they concern, and how its record follows what they did."""
+
+import errno
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from agent_extras.undo.changes import some_of
+from agent_extras.undo.describing import is_file, moves_in
+from agent_extras.undo.disk import free_name, holds
+from agent_extras.undo.ledger import Ledger
+from agent_extras.undo.restoring import Report, Restorer, Step
+from agent_extras.undo.states import Change, LeftOut, left_out_state, status_of
+from agent_extras.undo.tasks import Task
+
+Agrees = Callable[[str], bool]
+Status = Literal["done", "nothing", "declined", "failed"]
+
+EXIT_CODES = {"done": 0, "nothing": 1, "failed": 1, "declined": 4}
+LINES_OF_A_KIND = 20
+PASSING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # no path is given up for want of room
+
+
+@dataclass
+class Outcome:
+    """What an undo or a redo did."""
+
+    action: Literal["undo", "redo"]
+    status: Status
+    task: str = ""  # its title
+    task_id: str = ""
+    restored: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)  # what was in the way, and where it is now
+    skipped: dict[str, str] = field(default_factory=dict)  # path -> why
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+    def lines(self) -> list[str]:
+        lines = []
+        if self.restored or self.status == "done":
+            verb = "Undid" if self.action == "undo" else "Redid"
+            lines.append(f'{verb} "{self.task}": {some_of(self.restored, 20) or "no files"}')
+        elif self.task_id and self.status != "declined":
+            lines.append(f'Could not {self.action} "{self.task}".')
+
+        lines += abridged([f"Kept the other {path} as {name}." for path, name in self.kept.items()], "Kept")
+        lines += abridged([f"Skipped {path}: {why}." for path, why in self.skipped.items()], "Skipped")
+        return lines + self.notes
+
+
+def abridged(lines: list[str], verb: str) -> list[str]:
+    if len(lines) <= LINES_OF_A_KIND:
+        return lines
+    return [*lines[:LINES_OF_A_KIND], f"{verb} {len(lines) - LINES_OF_A_KIND:,} more."]
+
+
+def is_at_or_below(path: str, places: Sequence[str]) -> bool:
+    return any(place in (".", path) or path.startswith(place + "/") for place in places)
+
+
+def select(changes: dict[str, Change], places: Sequence[str]) -> dict[str, Change]:
+    """The changes at or below these places. Either end of a move brings the other."""
+    chosen = {path for path in changes if is_at_or_below(path, places)}
+    for new, old in moves_in(changes).items():
+        if new in chosen or old in chosen:
+            chosen |= {new, old}
+    return {path: change for path, change in changes.items() if path in chosen}
+
+
+def left_to_undo(task: Task, places: Sequence[str] = ()) -> dict[str, Change]:
+    changes = {
+        path: change for path, change in task.paths.items() if path not in task.taken_back or path in task.unfinished
+    }
+    if not places:
+        return changes
+
+    chosen = select(changes, places)
+    # A file that comes back needs its folders, with the permissions that they had.
+    needed = {parent.as_posix() for path in chosen if chosen[path].before for parent in Path(path).parents}
+    return chosen | {path: changes[path] for path in needed & changes.keys() if not is_folder_after(changes[path])}
+
+
+def is_folder_after(change: Change) -> bool:
+    return change.after is not None and change.after.is_folder
+
+
+def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = ()) -> Outcome:
+    """Undo a whole task, or its changes at these places."""
+    changes = left_to_undo(task, places)
+    steps = {path: Step(after, before) for path, (before, after) in changes.items()}
+    rescued = rescue_overwritten(ledger, task, steps)
+
+    # All that a second run needs is saved first. If it cannot be, the undo goes ahead: it may be what frees the disk.
+    when = (task.unfinished and task.last_undone_at) or time.time_ns()
+    task.taken_back |= dict.fromkeys(changes, when)
+    task.unfinished |= changes.keys()
+    task.failed = False
+    reserve_names(ledger.root, task, steps)
+    ledger.save(task)
+
+    report = Restorer(ledger.store, steps, task.only_copies(), task.kept).run()
+
+    task.kept = {path: name for path, name in task.kept.items() if os.path.lexists(ledger.root / name)}
+    task.untouched = (task.untouched - changes.keys()) | (report.skipped.keys() & changes.keys())
+    task.unfinished = (task.unfinished - changes.keys()) | (report.errors.keys() & changes.keys())
+    task.failed = bool(report.errors) and not any(error.errno in PASSING_ERRORS for error in report.errors.values())
+    if not places or not (left_to_undo(task) or task.outside or task.unknown):
+        task.undone = when
+    ledger.save(task)
+
+    outcome = outcome_of("undo", task, changes, report)
+    outcome.kept = {path: name for path, name in task.kept.items() if path in changes}
+    outcome.notes += [f"Kept {path} as someone saved it during the task, as {name}." for name, path in rescued.items()]
+    if not places:
+        outcome.skipped |= dict.fromkeys(sorted(task.outside), "undo does not reach there")
+        outcome.notes += [f"The task may have changed more than undo knows of: {why}." for why in sorted(task.unknown)]
+    if not task.paths:
+        outcome.status = "nothing"
+    return outcome
+
+
+def reserve_names(root: Path, task: Task, steps: dict[str, Step]) -> None:
+    """Settle beforehand where each thing would be kept, so that it can still be named after a kill."""
+    taken = {*steps, *task.kept.values()}
+    for path, step in steps.items():
+        if step.wanted and path not in task.kept and os.path.lexists(root / path):
+            task.kept[path] = free_name(root, path, taken)
+            taken.add(task.kept[path])
+
+
+def rescue_overwritten(ledger: Ledger, task: Task, steps: dict[str, Step]) -> dict[str, str]:
+    """Add steps that bring back, beside each file, the versions that others saved and the task then replaced."""
+    rescued = {}
+    for path, versions in task.overwritten.items():
+        if path in steps or path not in task.paths:
+            names = task.rescued.setdefault(path, [])
+            for _ in versions[len(names) :]:
+                names.append(free_name(ledger.root, path, {*steps, *names, *task.kept.values()}))
+
+            for name, state in zip(names, versions, strict=True):
+                steps[name] = Step(None, state)
+                rescued[name] = path
+    return rescued
+
+
+def redo_task(ledger: Ledger, task: Task, last_undo_only: bool) -> Outcome:
+    when = task.last_undone_at
+    paths = [path for path, at in task.taken_back.items() if at == when or not last_undo_only]
+    changes = {path: task.paths[path] for path in paths if path not in task.untouched}
+    steps = {path: Step(*change) for path, change in changes.items()}
+    return_what_was_kept(ledger.root, task, steps)
+
+    task.unfinished |= changes.keys()
+    task.failed = False
+    ledger.save(task)
+
+    kept: dict[str, str] = {}
+    report = Restorer(ledger.store, steps, (), kept).run()
+
+    to_retry = {path for path, error in report.errors.items() if error.errno in PASSING_ERRORS}
+    for path in set(paths) - to_retry:
+        del task.taken_back[path]
+        task.kept.pop(path, None)
+        task.untouched.discard(path)
+        task.unfinished.discard(path)
+    task.undone = 0
+    ledger.save(task)
+
+    outcome = outcome_of("redo", task, changes, report)
+    outcome.kept = {path: name for path, name in kept.items() if os.path.lexists(ledger.root / name)}
+    return outcome
+
+
+def return_what_was_kept(root: Path, task: Task, steps: dict[str, Step]) -> None:
+    """Change the steps of a redo so that the workspace ends up as the undo found it."""
+    for path, name in task.kept.items():
+        if path not in steps:
+            continue
+
+        before = steps[path].expected
+        if status := status_of(root / name):
+            state = left_out_state(root / name, status, LeftOut.LARGE)  # which makes it a thing to move, not copy
+            steps[name] = Step(state, None)
+            steps[path] = Step(before, state)
+        elif path in task.unfinished and before and os.path.lexists(root / path) and not holds(root / path, before):
+            del steps[path]  # a redo that was cut short has moved it back already
+
+    for path, names in task.rescued.items():
+        if path in steps or path not in task.paths:
+            steps |= {name: Step(state, None) for name, state in zip(names, task.overwritten[path], strict=False)}
+
+
+def outcome_of(action: Literal["undo", "redo"], task: Task, changes: dict[str, Change], report: Report) -> Outcome:
+    outcome = Outcome(action, "failed" if report.errors else "done", task.title, task.id)
+    changed = sorted(report.changed & changes.keys())
+    outcome.restored = [path for path in changed if is_file(changes[path])] or changed
+
+    caches = {path for path, change in changes.items() if change.is_of_a_cache}
+    outcome.skipped = {path: why for path, why in sorted(report.skipped.items()) if path not in caches}
+    return outcome

@@ -1,0 +1,109 @@
+"""A workspace's tasks and snapshots as one session sees them: what is on disk, and what a full disk has kept off it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from agent import UsageError
+from agent_extras.undo import tasks
+from agent_extras.undo.calls import Call, abandoned_calls
+from agent_extras.undo.snapshots import Capture, Index, Snapshot
+from agent_extras.undo.store import Store
+from agent_extras.undo.survey import CannotWatch, Surveyor
+from agent_extras.undo.tasks import Task
+
+NOT_RECORDED = "a call ran while the undo store could not be written"
+
+T = TypeVar("T")
+
+
+class Ledger:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.store = Store(root)
+        self.index = Index(self.store)
+        self.surveyor = Surveyor(root)
+        self.mutex = threading.RLock()
+        self.unsaved: dict[str, Task] = {}
+        self.unsaved_calls: list[Call] = []  # their files stay, so that a later process can finish the record
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Exclusive use of the store, with its records brought up to date."""
+        with self.mutex, self.store.locked():
+            self.flush()
+            with suppress(OSError, UsageError):  # a damaged record is reported to whoever tries to undo it
+                for call, start_is_known in abandoned_calls(self.store):
+                    self.recover(call, start_is_known)
+            yield
+
+    def look(self, paths: list[str] | None = None) -> Snapshot:
+        """Store and describe these paths, or else the whole workspace, which may raise CannotWatch."""
+        if paths is None:
+            return Capture(self.store, self.index, self.surveyor.survey()).of_workspace()
+        return Capture(self.store, self.index, self.surveyor.survey_paths(paths)).of_paths()
+
+    def look_after(self, call: Call) -> Snapshot:
+        try:
+            return self.look(call.paths)
+        except CannotWatch as reason:
+            # The call has made the workspace too large. What it did to the old files is still worth having.
+            call.task.unknown.add(str(reason))
+            left_out = {path: state for path, state in call.before.items() if state.is_folder and state.left_out}
+            survey = self.surveyor.survey_paths(call.before.keys() - left_out.keys())
+            survey.left_out = {path: state for path, state in left_out.items() if (self.root / path).exists()}
+            return Capture(self.store, self.index, survey).of_workspace()
+
+    def recover(self, call: Call, start_is_known: bool) -> None:
+        """Finish the record of a call that was cut short. Its changes cannot be told from any made since."""
+        task = call.task = self.load(call.task.id) or call.task
+        if not start_is_known:
+            task.unknown.add(NOT_RECORDED)
+
+        # Folders are judged as they were then, whatever the ignore rules say now.
+        self.surveyor.verdicts |= {path: state.left_out for path, state in call.before.items() if state.is_folder}
+
+        for path, change in call.changes(self.look_after(call)).items():
+            if path not in task.paths or task.paths[path].after != change.after:
+                task.add(path, change)
+                task.unsure.add(path)
+        self.save(task, call)
+
+    def save(self, task: Task, call: Call | None = None) -> OSError | None:
+        """Returns what went wrong. The task is then held in memory, and saved as soon as that works."""
+        self.unsaved[task.id] = task
+        if call:
+            self.unsaved_calls.append(call)
+        return self.flush()
+
+    def flush(self) -> OSError | None:
+        try:
+            for task in list(self.unsaved.values()):
+                tasks.save(self.store, task)
+                del self.unsaved[task.id]
+        except OSError as error:
+            return error
+
+        while self.unsaved_calls:
+            self.unsaved_calls.pop().close()
+        return None
+
+    def load(self, task_id: str) -> Task | None:
+        return self.unsaved.get(task_id) or tasks.load(self.store, task_id)
+
+    def newest_first(self) -> Iterator[Task]:
+        for task_id in sorted({*tasks.task_ids(self.store), *self.unsaved}, key=int, reverse=True):
+            task = self.load(task_id)
+            if task and task.may_have_changed_anything:
+                yield task
+
+
+def despite_interrupt(work: Callable[[], T]) -> T:
+    """Do work that is safe to repeat. If Ctrl-C or a signal cuts it short, it is finished before that takes effect."""
+    try:
+        return work()
+    except (KeyboardInterrupt, SystemExit):
+        work()
+        raise

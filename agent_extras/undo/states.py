@@ -1,0 +1,135 @@
+"""What is at one path, in the form in which undo records and compares it."""
+
+import hashlib
+import os
+import stat
+from collections import deque
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+SAMPLED_ENTRIES = 400  # how far undo looks into a folder that it leaves out
+
+
+class LeftOut(StrEnum):
+    """Why undo does not store something."""
+
+    LARGE = "large"
+    UNREADABLE = "unreadable"
+    REPOSITORY = "repository"
+    REBUILDABLE = "rebuildable"
+    CACHE = "cache"
+
+
+class State(NamedTuple):
+    mode: int
+    content: str = ""  # a blob's ID, or "" for a folder; for what is left out, a mark by which to know it again
+    left_out: LeftOut | None = None
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_watched_folder(self) -> bool:
+        return self.is_folder and not self.left_out
+
+    @property
+    def is_blob(self) -> bool:
+        """Whether it is a file or link whose content goes into the store."""
+        return not self.is_folder and not self.left_out
+
+    @property
+    def is_irreplaceable(self) -> bool:
+        """Whether neither undo nor a build would bring it back."""
+        return self.left_out in (LeftOut.LARGE, LeftOut.UNREADABLE, LeftOut.REPOSITORY)
+
+
+States = dict[str, State]  # by path, relative to the workspace and with forward slashes
+
+
+class Change(NamedTuple):
+    before: State | None
+    after: State | None
+
+    @property
+    def is_of_a_cache(self) -> bool:
+        return any(state and state.left_out is LeftOut.CACHE for state in self)
+
+
+def differences(before: States, after: States) -> dict[str, Change]:
+    if before == after:
+        return {}
+    paths = {path for path, _ in before.items() ^ after.items()}
+    return {path: Change(before.get(path), after.get(path)) for path in sorted(paths)}
+
+
+def state_from_json(fields: list[object] | None) -> State | None:
+    match fields:
+        case None:
+            return None
+        case [int(mode), str(content)]:  # format 1
+            return State(mode, content, LeftOut.LARGE if content.startswith("unkept") else None)
+        case [int(mode), str(content), str() | None as left_out]:
+            return State(mode, content, LeftOut(left_out) if left_out else None)
+    raise ValueError(f"not a state: {fields}")
+
+
+def blob_id(data: bytes) -> str:
+    """Git's name for these bytes, which is also what records of format 1 call them."""
+    digest = hashlib.sha1(b"blob %d\0" % len(data), usedforsecurity=False)
+    digest.update(data)
+    return digest.hexdigest()
+
+
+def is_ordinary(status: os.stat_result) -> bool:
+    """Pipes, sockets and devices hold nothing to restore."""
+    return stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+
+
+def status_of(file: str | Path) -> os.stat_result | None:
+    try:
+        return os.lstat(file)
+    except (OSError, ValueError):
+        return None
+
+
+def is_behind_link(file: Path) -> bool:
+    return os.path.realpath(file.parent) != str(file.parent)
+
+
+def content_of(file: str | Path, status: os.stat_result) -> bytes:
+    if stat.S_ISLNK(status.st_mode):
+        return os.fsencode(os.readlink(file))
+    with open(file, "rb", buffering=0) as stream:
+        return stream.read()
+
+
+def left_out_state(file: str | Path, status: os.stat_result, why: LeftOut) -> State:
+    """Its mark stays the same wherever it is moved, until it is changed."""
+    if why is LeftOut.CACHE:
+        version = "cache"
+    elif stat.S_ISDIR(status.st_mode):
+        version = fingerprint(str(file))
+    else:
+        version = f"{status.st_size} {status.st_mtime_ns}"
+    return State(status.st_mode, f"unkept {status.st_ino} {version}", why)
+
+
+def fingerprint(folder: str) -> str:
+    """A digest of a folder's topmost entries: enough to notice a commit or an installed package, and quick."""
+    sample: list[tuple[str, int, int]] = []
+    folders = deque([folder])
+
+    while folders and len(sample) < SAMPLED_ENTRIES:
+        with suppress(OSError), os.scandir(folders.popleft()) as entries:
+            for entry in entries:
+                status = entry.stat(follow_symlinks=False)
+                sample.append((entry.name, status.st_size, status.st_mtime_ns))
+                if stat.S_ISDIR(status.st_mode):
+                    folders.append(entry.path)
+                if len(sample) == SAMPLED_ENTRIES:
+                    break
+
+    return hashlib.sha256(ascii(sample).encode()).hexdigest()[:16]

@@ -1,0 +1,110 @@
+"""A workspace's undo folder: the contents of its files, each under its own hash, and the lock that guards it.
+
+Nothing here waits for the disk. What has been written survives a killed process, and every content is checked
+against its hash when it is read, so a power cut can lose a copy but never pass off a damaged one.
+"""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from agent_extras.folders import make_private, workspace_folder
+from agent_extras.undo.states import blob_id, status_of
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folder = workspace_folder("undo", root)
+        self.contents = self.folder / "contents"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other sessions out. If the lock cannot even be made, what is written next fails and says why."""
+        with ExitStack() as stack:
+            with suppress(OSError):
+                make_private(self.folder)
+                lock(stack.enter_context(open_private(self.folder / "lock")), wait=True)
+            yield
+
+    def file_of(self, blob: str) -> str:
+        return os.path.join(self.contents, blob)
+
+    def add(self, blob: str, data: bytes) -> bool:
+        """Returns whether the content was new."""
+        status = status_of(self.file_of(blob))
+        if status and status.st_size == len(data):
+            return False
+
+        write_whole(self.file_of(blob), data)
+        return True
+
+    def read(self, blob: str) -> bytes | None:
+        """None if the content is missing or damaged."""
+        with suppress(OSError):
+            data = Path(self.file_of(blob)).read_bytes()
+            if blob_id(data) == blob:
+                return data
+        return None
+
+    def remove(self, blobs: Iterable[str]) -> None:
+        for blob in blobs:
+            with suppress(OSError):
+                os.unlink(self.file_of(blob))
+
+
+def open_private(file: str | Path) -> BinaryIO:
+    """Open a file for reading and adding to. It and its folder are made if need be, for the owner alone."""
+
+    def opener(name: str, flags: int) -> int:
+        try:
+            return os.open(name, flags, 0o600)
+        except FileNotFoundError:
+            make_private(Path(name).parent)
+            return os.open(name, flags, 0o600)
+
+    return open(file, "a+b", opener=opener)
+
+
+def write_whole(file: str | Path, data: bytes) -> None:
+    """Write a file of the store, whole or not at all. The store's lock makes one name enough for all drafts."""
+    draft = os.path.join(os.path.dirname(file), "draft")
+    try:
+        with open_private(draft) as stream:
+            if stream.tell():
+                stream.truncate(0)  # a killed process left it
+            stream.write(data)
+        os.replace(draft, file)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise
+
+
+def lock(stream: BinaryIO, wait: bool) -> bool:
+    """Lock an open file until it is closed or its process dies. Returns False if someone else holds it."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        stream.seek(0)
+        while True:
+            with suppress(PermissionError):
+                msvcrt.locking(stream.fileno(), msvcrt.LK_NBLCK, 1)
+                return True
+            if not wait:
+                return False
+            time.sleep(0.01)
+    else:
+        import fcntl
+
+        try:
+            fcntl.flock(stream, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        except OSError:
+            pass  # some network drives have no locks, and undo is still worth having there
+        return True

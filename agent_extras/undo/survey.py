@@ -1,0 +1,153 @@
+"""Which of a workspace's files undo watches, and which folders it leaves out."""
+
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent_extras.folders import state_folder
+from agent_extras.undo.states import LeftOut, States, is_behind_link, is_ordinary, left_out_state, status_of
+
+if TYPE_CHECKING:
+    from agent_extras.files.ignoring import Ignoring, Rules
+
+MOST_FILES = 100_000
+MOST_FILES_IN_IGNORED_FOLDER = 10_000
+
+CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+# People also keep sources under these names, so such a folder counts as rebuildable only if it is ignored.
+BUILD_OUTPUT = {
+    *("build", "dist", "target", "obj", "_build", "htmlcov", "Pods", "DerivedData", "bower_components", ".cache"),
+    *(".tox", ".nox", ".eggs", ".gradle", ".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", ".dart_tool"),
+}
+PARTS_OF_A_VIRTUAL_ENVIRONMENT = {
+    *("pyvenv.cfg", "bin", "scripts", "lib", "lib64", "include", "share", "etc", "man"),
+    *(".gitignore", ".lock", "cachedir.tag"),
+}
+
+
+class CannotWatch(Exception):
+    """Undo cannot watch what commands do in this workspace. The message says why."""
+
+
+@dataclass
+class Survey:
+    found: dict[str, os.stat_result] = field(default_factory=dict)  # files, links and watched folders
+    left_out: States = field(default_factory=dict)
+
+
+class Surveyor:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.ignoring: Ignoring | None = None
+        self.too_large = False  # remembered, since finding out takes a second
+        # A folder is judged once in a task, or a change to .gitignore would seem to create or delete its files.
+        self.verdicts: dict[str, LeftOut | None] = {}
+
+    def survey(self) -> Survey:
+        """Look at the whole workspace."""
+        if Path(os.path.expanduser("~")).resolve().is_relative_to(self.root):
+            raise CannotWatch("the workspace is a home folder, or holds one")
+
+        survey = Survey()
+        own_data = str(state_folder().resolve())
+        pending: list[tuple[str, Rules | None]] = [("", None)]
+
+        while pending and not self.too_large:
+            path, rules_above = pending.pop()
+            if (folder := os.path.join(self.root, path)) != own_data:
+                pending += self.visit(survey, folder, path, rules_above)
+
+        if self.too_large:
+            raise CannotWatch(f"the workspace has over {MOST_FILES:,} files")
+        return survey
+
+    def visit(self, survey: Survey, folder: str, path: str, above: "Rules | None") -> list[tuple[str, "Rules"]]:
+        """Add one folder's entries to the survey. Returns the folders in it that are to be visited."""
+        try:
+            names = os.listdir(folder)
+        except OSError as error:
+            if not path:
+                raise CannotWatch(f"the workspace cannot be read ({error.strerror})") from None
+            survey.left_out[path] = left_out_state(folder, survey.found.pop(path), LeftOut.UNREADABLE)
+            return []
+
+        self.too_large = len(survey.found) + len(names) > MOST_FILES
+        if self.too_large:
+            return []
+
+        rules = above.below(os.path.basename(folder), names) if above else self.top_rules()
+        prefix = path and path + "/"
+        full_prefix = os.path.join(folder, "")
+        subfolders = []
+
+        for name in names:
+            status = status_of(full_prefix + name)
+            if not status or not is_ordinary(status):
+                continue
+
+            if stat.S_ISDIR(status.st_mode):
+                if prefix + name not in self.verdicts:
+                    self.verdicts[prefix + name] = judge(full_prefix + name, rules)
+                if why := self.verdicts[prefix + name]:
+                    survey.left_out[prefix + name] = left_out_state(full_prefix + name, status, why)
+                    continue
+                subfolders.append((prefix + name, rules))
+
+            survey.found[prefix + name] = status
+
+        return subfolders
+
+    def top_rules(self) -> "Rules":
+        from agent_extras.files.ignoring import Ignoring
+
+        self.ignoring = self.ignoring or Ignoring(self.root)
+        return self.ignoring.rules_at(self.root)
+
+    def survey_paths(self, paths: Iterable[str]) -> Survey:
+        """Look at just these paths. One that can be reached only through a link is not there."""
+        survey = Survey()
+        for path in paths:
+            status = status_of(self.root / path)
+            if status and is_ordinary(status) and not is_behind_link(self.root / path):
+                survey.found[path] = status
+        return survey
+
+
+def judge(folder: str, rules: "Rules") -> LeftOut | None:
+    """Why a folder is left out, or None if it is watched. The rules are those of the folder above it."""
+    name = os.path.basename(folder)
+    if name == ".git":
+        return LeftOut.REPOSITORY
+    if name in CACHES:
+        return LeftOut.CACHE
+    if name == "node_modules" or is_virtual_environment(folder):
+        return LeftOut.REBUILDABLE
+
+    # In an ignored uploads/, a folder called build is ignored too, but no rule has singled it out.
+    if rules.excluded or not rules.ignores(name, is_folder=True):
+        return None
+    if name in BUILD_OUTPUT or os.path.exists(os.path.join(folder, "CACHEDIR.TAG")):
+        return LeftOut.REBUILDABLE
+    return LeftOut.LARGE if has_more_entries(folder, MOST_FILES_IN_IGNORED_FOLDER) else None
+
+
+def is_virtual_environment(folder: str) -> bool:
+    """And nothing else: some people make one in the folder that holds their sources."""
+    if not os.path.exists(os.path.join(folder, "pyvenv.cfg")):
+        return False
+    with suppress(OSError):
+        return {name.lower() for name in os.listdir(folder)} <= PARTS_OF_A_VIRTUAL_ENVIRONMENT
+    return False
+
+
+def has_more_entries(folder: str, most: int) -> bool:
+    count = 0
+    for _, folders, files in os.walk(folder):
+        count += len(folders) + len(files)
+        if count > most:
+            return True
+    return False

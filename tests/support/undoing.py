@@ -1,0 +1,149 @@
+"""Drives undo in this process, as a session does, and breaks it on purpose."""
+
+import errno
+import os
+import signal
+import subprocess
+import traceback
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest import mock
+
+from agent_extras.receipt import Receipt, receipt_lines
+from agent_extras.undo import Undo, store
+from tools import Request
+
+WRITES = ("replace", "rename", "unlink", "rmdir", "mkdir", "chmod", "symlink", "write", "open", "fsync")
+NEED_ROOM = ("replace", "mkdir", "symlink", "write", "open", "fsync")
+
+
+def command_request(command):
+    return Request("command", "Run a command", command)
+
+
+def edit_request(path):
+    return Request("edit", "Edit", "", path=Path(path).resolve())
+
+
+class Driver:
+    """One session's undo. Each undo and redo goes through a new one, as `gemloop --undo` does."""
+
+    def __init__(self):
+        self.warnings = []
+        self.recording = Undo(Path.cwd(), self.warnings.append)
+        self.receipt = Receipt()
+
+    def begin(self, title="tidy"):
+        self.receipt = Receipt()
+        return self.recording.begin_task(title)
+
+    @contextmanager
+    def call(self, request):
+        self.warnings += self.recording.prepare(request).warnings
+        with self.recording.watch(request) as cover:
+            self.warnings += cover.warnings
+            yield cover
+
+    def run(self, command):
+        with self.call(command_request(command)):
+            done = subprocess.run(["bash", "-c", command], stdout=subprocess.DEVNULL)
+        self.receipt.add_command(command, done.returncode)
+
+    def write(self, path, text):
+        with self.call(edit_request(path)):
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            Path(path).write_text(text)
+
+    def task(self, *commands, title="tidy"):
+        """Run a whole task, and return its receipt's fields."""
+        self.begin(title)
+        for command in commands:
+            self.run(command)
+        return self.fields()
+
+    def fields(self, background_running=False):
+        return self.receipt.fields(self.recording.changes_of_task(background_running))
+
+    def receipt_lines(self, background_running=False):
+        return receipt_lines(self.fields(background_running))
+
+    def undo(self, *paths):
+        return fresh().undo(*paths, agrees=lambda question: True)
+
+    def redo(self):
+        return fresh().redo(agrees=lambda question: True)
+
+
+def fresh():
+    return Undo(Path.cwd(), lambda warning: None)
+
+
+def said(outcome):
+    return "\n".join(outcome.lines())
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def in_a_child(action):
+    """Run it in a process of its own. Returns whether that was killed."""
+    pid = os.fork()
+    if not pid:
+        try:
+            action()
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    assert code in (0, -signal.SIGKILL)
+    return bool(code)
+
+
+@contextmanager
+def failing_after(count, fail, names=WRITES):
+    """From that many writes on, each further one first calls `fail`."""
+    writes = iter(range(count))
+
+    def guard(function):
+        def guarded(*arguments, **options):
+            if next(writes, None) is None:
+                fail()
+            return function(*arguments, **options)
+
+        return guarded
+
+    with mock.patch.multiple(os, **{name: guard(getattr(os, name)) for name in names}):
+        yield
+
+
+def no_room():
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+@contextmanager
+def full_disk():
+    """Empty files can still be made, as on most disks that are full, but nothing can be written to them."""
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def store_folder():
+    return store.Store(Path.cwd()).folder
+
+
+def contents(root="."):
+    """The content of every file below a folder."""
+    found = set()
+    for file in Path(root).rglob("*"):
+        with suppress(OSError):
+            found.add(file.read_bytes())
+    return found

@@ -1,0 +1,88 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.drive import needs, sh
+from support.undoing import Driver
+
+from agent_extras.receipt import Receipt, receipt_lines
+from agent_extras.undo.describing import count_lines
+
+pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+
+
+@pytest.fixture
+def driver():
+    return Driver()
+
+
+def test_kinds_of_change_are_told_apart_with_deletions_first(driver):
+    sh("for n in $(seq 15); do echo $n > $n.jpg; done; echo z > z.txt; echo e > e")
+    fields = driver.task("mkdir photos; mv *.jpg photos; rm z.txt; echo more >> e; echo n > n")
+    lines = receipt_lines(fields)
+
+    assert lines[:2] == ["deleted z.txt +0 -1", "moved 1.jpg → photos/1.jpg"] and len(lines) <= 9
+    assert lines[5:8] == ["moved 11 more", "edited e +1 -0", "created n +1 -0 (/diff shows all)"]
+    assert len(fields["moved"]) == 15 and len(fields["changed_files"]) == 33
+
+
+def test_each_command_has_its_last_outcome(driver):
+    fields = driver.task("test -e fixed", "touch fixed", "test -e fixed")
+    assert receipt_lines(fields)[1:] == ["passed touch fixed", "passed test -e fixed"]
+    assert fields["failed_commands"] == ["test -e fixed"]
+
+    driver.write("later", "")
+    assert driver.receipt_lines()[-1] == "files changed after the last command ran"
+
+
+def test_many_commands_take_few_lines_and_hide_no_failure():
+    receipt = Receipt()
+    for number in range(30):
+        receipt.add_command(f"step {number}\nand more", {3: None, 5: 1, 7: 2}.get(number, 0))
+    assert receipt_lines(receipt.fields(None)) == [
+        "ran 27 other commands, of which 1 failed",
+        "failed step 5…",
+        "failed step 7…",
+        "passed step 29…",
+    ]
+
+
+def test_an_edit_that_failed_is_named_unless_a_later_one_worked():
+    receipt = Receipt()
+    receipt.add_failed_edit("a")
+    receipt.add_failed_edit("b")
+    receipt.add_edit("a")
+    assert receipt_lines(receipt.fields(None)) == ["could not edit b"]
+
+
+def test_it_says_that_nothing_changed_only_if_it_knows(driver):
+    assert receipt_lines(driver.task("mkdir __pycache__"))[0] == "no file in the workspace changed"
+    assert "background" in driver.receipt_lines(background_running=True)[0]
+    assert receipt_lines(driver.task("mkdir empty"))[0] == "created empty/"
+
+    sh("mkdir node_modules .git")
+    assert receipt_lines(driver.task("true"))[0] == "no watched file changed (not watched: node_modules)"
+    assert receipt_lines(driver.task("rm -rf .git"))[0] == "deleted .git/ (undo does not cover it)"
+
+
+def test_an_older_trace_is_still_read():
+    fields = {"changed_files": ["f"], "changed_lines": {"f": [2, 1]}, "changes_known": True, "failed_commands": ["x"]}
+    assert receipt_lines(fields) == ["changed f +2 -1", "failed x"]
+
+
+def test_lines_are_counted_in_a_large_scattered_change(driver):
+    sh("seq 30000 > f")
+    assert driver.task("sed -i '0~2s/$/x/' f")["changed_lines"] == {"f": [15_000, 15_000]}
+
+
+@given(st.lists(st.lists(st.sampled_from([b"a\n", b"b\n", b"c\n", b"d"]), max_size=12), min_size=2, max_size=2))
+def test_lines_are_counted_as_diff_counts_them(versions):
+    needs("diff")
+    old, new = map(b"".join, versions)
+    Path("old").write_bytes(old)
+    Path("new").write_bytes(new)
+    diff = subprocess.run(["diff", "--minimal", "old", "new"], capture_output=True).stdout
+    assert count_lines(old, new) == (diff.count(b"\n>"), diff.count(b"\n<"))

@@ -1,0 +1,265 @@
+"""Undo at the edges: things in its way, only copies, kills, a full disk, and what it cannot help."""
+
+import errno
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from support.drive import make_repository, sh, tree, wait_until
+from support.undoing import Driver, command_request, die, failing_after, full_disk, in_a_child, said, store_folder
+
+from agent_extras.undo import restoring, snapshots
+
+pytestmark = pytest.mark.skipif(not shutil.which("bash") or not hasattr(os, "fork"), reason="needs bash and fork")
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    monkeypatch.setattr(snapshots, "FILE_BYTES", 50_000)
+    return Driver()
+
+
+def test_the_original_comes_back_and_the_newcomer_is_kept(driver, home):
+    sh(f"cd {home}; echo older > config.yml; touch -d 2020-01-01 config.yml; tar cf old.tar config.yml")
+    sh("echo mine > config.yml; echo taken > config.kept.yml")
+    driver.task("tar xf ~/old.tar")
+    after = tree()
+
+    assert "config.kept-2.yml" in said(driver.undo())
+    assert sh("cat config.yml config.kept.yml config.kept-2.yml") == "mine\ntaken\nolder\n"
+    driver.redo()
+    assert tree() == after
+
+
+def test_the_users_own_changes_are_kept(driver):
+    sh("echo a > a; echo b > b; echo c > c; echo d > d")
+    driver.task("sed -i 's/$/ agent/' a b c; echo agent > new")
+    sh("echo mine >> a; echo mine >> d")
+    driver.run("echo replaced > a")
+    sh("echo mine >> b; echo mine >> new")
+    found = tree()
+
+    outcome = driver.undo()
+    assert sh("cat a b c d new") == "a\nb\nc\nd\nmine\nagent\nmine\n"
+    assert sh("cat a.kept b.kept") == "a agent\nmine\nb agent\nmine\n"
+    assert all(text in said(outcome) for text in ("a.kept", "b.kept", "Skipped new: someone else"))
+    driver.redo()
+    assert tree() == found
+
+
+def test_what_is_saved_while_the_question_waits_is_the_original(driver):
+    sh("echo old > a")
+    driver.recording.prepare(command_request("rm a"))
+    sh("echo new > a; echo mine > b")
+    with driver.recording.watch(command_request("rm a")):
+        sh("rm a")
+    driver.undo()
+    assert sh("cat a b") == "new\nmine\n"
+
+
+def test_the_only_copy_of_a_file_is_never_deleted(driver, home):
+    sh(f"echo only > {home}/download; truncate -s 60K film big")
+    driver.task("mv ~/download .; mkdir videos; mv film videos; rm big")
+    assert set(driver.undo().skipped) == {"download", "big", str(home / "download")}
+    assert sorted(os.listdir()) == ["download", "film"]
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["mv ~/large a"],
+        ["mv ~/small a"],
+        ["mv ~/small .", "mv small b", "echo more >> b"],
+        ["mv ~/small .", "sort small > b && rm small"],
+        ["sort ~/small > b && rm ~/small"],
+        ["head -n 1 big > b", "rm big"],
+        ["mv data/x.csv .", "sort x.csv > y.csv && rm x.csv"],
+    ],
+)
+def test_the_last_trace_of_data_is_never_removed(driver, home, commands):
+    sh(f"""echo a > a; echo data > .gitignore; mkdir data; echo only csv > data/x.csv
+        echo only big > big; truncate -s 60K big
+        cd {home}; echo only | tee small > large; truncate -s 60K large; touch -d 2020-01-01 small large""")
+
+    def traces():
+        return sum(file.read_bytes().startswith(b"only") for file in Path().rglob("*") if file.is_file())
+
+    driver.task(*commands)
+    count = traces()
+    driver.undo()
+    assert traces() == count and Path("a").read_text() == "a\n"
+
+
+def test_undo_never_writes_through_a_link_and_keeps_what_it_could_not_put_back(driver, home):
+    sh("mkdir d; echo a > d/a")
+    driver.task("mv d/a b")
+    sh(f"rmdir d; ln -s {home} d")
+    assert "now a link" in said(driver.undo()) and not (home / "a").exists() and Path("b").exists()
+
+
+@pytest.mark.parametrize("damage", ["rm *", "for f in *; do echo x > $f; done"])
+def test_nothing_is_removed_before_its_replacement_is_at_hand(driver, damage):
+    sh("echo a > a; echo b > b; echo e > e")
+    driver.task("rm a; mv b c; echo new > e")
+    sh(f"cd {store_folder()}/contents; {damage}")
+    after = tree()
+    assert "not in the store" in said(driver.undo()) and tree() == after
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["rm -rf .git", "git branch new", "rm big", "echo >> node_modules/p/index.js", "rm ~/notes", "echo > ../beside"],
+)
+def test_undo_concerns_the_last_task_even_if_it_cannot_help(driver, command, home):
+    sh(f"mkdir -p node_modules/p; touch node_modules/p/index.js {home}/notes; truncate -s 60K big")
+    make_repository()
+    driver.task("echo good > good.py", title="first")
+    driver.task(command, title="second")
+    assert "undo does not" in driver.receipt_lines()[0]
+
+    outcome = driver.undo()
+    assert outcome.task == "second" and outcome.skipped and Path("good.py").exists()
+    assert driver.undo().task == "first" and not Path("good.py").exists()
+
+
+def test_an_edit_outside_the_workspace_is_announced_and_counts_as_a_change(driver, home):
+    driver.task("echo good > good.py")
+    driver.begin()
+    driver.write(home / "notes", "x")
+    assert driver.warnings == [f"Undo does not cover {home / 'notes'}."]
+    assert driver.undo().status == "nothing" and Path("good.py").exists()
+
+
+def test_what_a_background_process_deletes_is_reported_and_comes_back(driver, home):
+    sh("mkdir src; echo a > src/a")
+    driver.begin()
+    driver.run("(until test -e $HOME/go; do sleep 0.01; done; rm -r src) &")
+    assert "not known" in driver.receipt_lines(background_running=True)[0]
+
+    (home / "go").touch()
+    wait_until(lambda: not Path("src").exists())
+    assert driver.receipt_lines()[0] == "deleted src/a +0 -1"
+    assert driver.undo().restored == ["src/a"]
+
+
+def test_a_call_that_is_killed_can_be_undone_and_later_work_stays(driver):
+    sh("mkdir src; echo a > src/a; echo b > b")
+    driver.task("echo good > good.py")
+    before = tree()
+    assert in_a_child(lambda: driver.task("rm -r src; mv b c; kill -9 $PPID"))
+    sh("echo mine > notes")
+
+    assert "notes" in driver.undo().skipped
+    assert tree() == before | {"notes": tree()["notes"]}
+
+
+def test_ctrl_c_while_a_call_is_being_recorded_loses_nothing(driver):
+    sh("echo a > a")
+    interrupts = [signal.SIGINT]
+
+    def interrupt():
+        if interrupts:
+            signal.default_int_handler(interrupts.pop(), None)
+
+    watch = driver.recording.watch(command_request("script"))
+    watch.__enter__()
+    sh("rm a; echo b > b")
+    with pytest.raises(KeyboardInterrupt), failing_after(1, interrupt, ["replace"]):
+        watch.__exit__(None, None, None)
+    driver.undo()
+    assert os.listdir() == ["a"]
+
+
+def test_a_full_disk_is_known_before_the_question_and_leaves_nothing_behind(driver):
+    sh("echo a > a; echo bb > b; echo ccc > c")
+
+    def no_room():
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with failing_after(3, no_room, ["replace"]):
+        cover = driver.recording.prepare(command_request("rm a"))
+    assert not cover.complete and "No space left" in cover.warnings[0]
+    assert not list(store_folder().glob("contents/*"))
+
+    driver.task("rm a b c")
+    assert driver.undo().restored == ["a", "b", "c"]
+
+
+def test_a_command_that_fills_the_disk_can_be_undone_once_it_is_freed(driver):
+    sh("echo a > a.txt")
+
+    def fill_the_disk():
+        with driver.call(command_request("script")):
+            sh("rm a.txt; echo y > out.log")
+            disk = full_disk()
+            disk.__enter__()
+        assert "Make room" in driver.warnings[0] and driver.fields()["deleted"] == ["a.txt"]
+
+    in_a_child(fill_the_disk)
+    sh("rm out.log")
+    assert driver.undo().restored == ["a.txt"]
+
+
+def test_a_task_that_could_not_be_recorded_is_not_mistaken_for_the_one_before(driver):
+    driver.task("echo good > good.py")
+
+    def work_on_a_full_disk():
+        with full_disk():
+            driver.task("touch other")
+
+    in_a_child(work_on_a_full_disk)
+    assert "could not be written" in said(driver.undo()) and Path("good.py").exists()
+
+
+def test_an_undo_that_is_killed_at_any_point_finishes_exactly(driver):
+    sh("mkdir -m 700 private; echo p > private/p; echo z > z")
+    before = tree()
+    for point in range(12):
+        driver.task("rm -r private z; mkdir z")
+
+        def doomed(point=point):
+            with failing_after(point, die, ["replace", "mkdir", "rmdir", "chmod"]):
+                driver.undo()
+
+        in_a_child(doomed)
+        assert not driver.undo().skipped and tree() == before
+
+
+def test_a_path_that_can_never_be_restored_blocks_nothing_else(driver, monkeypatch):
+    sh("echo a > a; echo s > stuck")
+    driver.task("echo first > first")
+    driver.task("rm a stuck")
+    replace = os.replace
+
+    def refuse(source, target):
+        if Path(target).name == "stuck":
+            raise PermissionError(errno.EPERM, "Operation not permitted")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", refuse)
+    outcome = driver.undo()
+    assert (outcome.exit_code, outcome.restored, list(outcome.skipped)) == (1, ["a"], ["stuck"])
+    outcome = driver.undo()
+    assert (outcome.restored, list(outcome.skipped), os.listdir()) == (["first"], ["stuck"], ["a"])
+
+
+def test_a_change_of_case_is_renamed_back_on_a_disk_that_ignores_case(driver, monkeypatch):
+    sh("echo text > Readme.md")
+    before = tree()
+    driver.task("mv Readme.md README.md")
+
+    def ignoring_case(function):
+        def call(path, *arguments, **options):
+            names = [name for name in os.listdir() if name.lower() == os.path.basename(path).lower()]
+            return function(names[0] if names else path, *arguments, **options)
+
+        return call
+
+    with monkeypatch.context() as patch:
+        for name in ("lstat", "stat", "unlink", "chmod"):
+            patch.setattr(os, name, ignoring_case(getattr(os, name)))
+        assert restoring.status_of("readme.MD")
+        assert not driver.undo().skipped
+    assert tree() == before
