@@ -1,12 +1,12 @@
-"""--allow WORDS: commands that begin with these words run unasked."""
+"""--allow WORDS for the command line's `attach` extras. The judging is done in shell/."""
 
 import argparse
-import re
 from collections.abc import Callable
 
 from agent import App
+from agent_extras import shell
 from agent_extras._seam import wrap
-from tools import Request, is_read_only, split_command
+from tools import Request
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,21 +15,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def plain_words(text: str) -> list[str]:
-    parts = split_command(text)
-    if not parts or len(parts) > 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not the plain first words of one command, such as 'npm test'")
-    return parts[0]
+    try:
+        return shell.plain_words(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def attach(app: App) -> None:
-    def is_allowed(words: list[str]) -> bool:
-        listed = any(words[: len(first)] == first for first in app.args.allow)
-        return listed or is_read_only(words, app.agent.workspace)
-
     @wrap(app.agent, "approve")
     def approve(inner: Callable[[Request], object], request: Request) -> object:
-        if request.kind == "command" and app.args.allow and not app.args.read_only:
-            parts = split_command(re.sub(r" 2>&1(?= |$)", "", request.detail))  # the one redirection to no file
-            if parts and all(map(is_allowed, parts)):
-                return True
+        applies = request.kind == "command" and app.args.allow and not app.args.read_only
+        if applies and shell.is_allowed(request.detail, app.args.allow, app.agent.workspace):
+            return True
         return inner(request)

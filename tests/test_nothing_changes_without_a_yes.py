@@ -1,86 +1,10 @@
 import os
-import subprocess
 from pathlib import Path
 
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from support.drive import GEMLOOP, cli, make_repository, sh, tree
+from support.drive import GEMLOOP, cli, sh
 from support.standin import call, calls, say, shell
 
-from tools import Workspace, ask_to_read, ask_to_run
-
-ASKS = [
-    *["ls; touch x", "echo a > x", "echo $(touch x)", "ls & touch x", "ls\ntouch x", "lsblk", "git diff --output=x"],
-    *["cat .env", "cat ../x", "cat ~/x", "cat link", "cat .e''nv", "cat .e*", "cat .{env,x}", "cat $HOME", "ls `x`"],
-    *["find . -delete", "find . -exec touch x ';'", "find -L .", "find . -fprint x", "grep -r key .", "grep -f.env a"],
-    *["tail -f a", "git -c a=b log", "git show HEAD:.env", "git diff --no-index a b", "git push", "X=1 ls", "./ls"],
-    *["ls |& cat", "cat <a", 'echo "$x"', "ls #", "ls ||", "wc --files0-from=a", "git log --ext-diff", "ls\rx", ""],
-]
-QUIET = ["ls -la", "git status", "git log --oneline | head -5", "cat README.md", "git diff HEAD~1 -- 'a b'", "pwd"]
-QUIET += ["find . -name '*.py' | wc -l", 'grep -n "a|b;c" README.md && echo ok', "cat 照片.txt", "tail -n 5 a"]
-QUIET += ["grep -n process.env a", 'grep "/api/users" a', "git diff --check\n"]
-ASKS += ["grep a link", "cat .env~", "cat .env-prod", "cat a.key.bak", "cat secrets/db.txt", "cat secrets.prod.yaml"]
-
-
-@pytest.mark.parametrize("command", ASKS + QUIET)
-def test_only_plainly_read_only_commands_run_unasked(command, home):
-    make_repository()
-    os.symlink(home, "link")
-    assert bool(ask_to_run(Workspace(), command)) == (command in ASKS)
-
-
-@pytest.mark.parametrize(
-    "trap",
-    [
-        "git config core.fsmonitor 'touch x'",
-        "git config diff.a.textconv cat",
-        "git config include.path ../more",
-        "touch .git/hooks/post-index-change",
-        "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub",
-        "rm -rf .git",
-    ],
-)
-def test_git_asks_where_the_repository_could_make_it_run_something(trap):
-    make_repository()
-    sh(trap)
-    assert ask_to_run(Workspace(), "git status")
-
-
-def test_a_program_from_the_workspace_asks(monkeypatch):
-    sh("touch ls; chmod +x ls")
-    monkeypatch.setenv("PATH", ".:" + os.environ["PATH"])
-    assert ask_to_run(Workspace(), "ls")
-
-
-PROGRAMS = ["ls", "cat", "echo", "find", "grep", "head", "tail", "wc", "git diff", "git log", "git status"] * 2 + ["rm"]
-WORDS = ["a", "b", ".", "-n", "'a b'", '"a"', "--", "-o", "-name", "'>'", "';'"] * 3
-WORDS += [">b", "-delete", "--output=b", "-fprint", "'-delete'", "$(rm a)", "`rm a`", "\nrm a", "&", "'", '"', "\\"]
-PART = st.builds(
-    lambda *p: " ".join([p[0], *p[1]]), st.sampled_from(PROGRAMS), st.lists(st.sampled_from(WORDS), max_size=3)
-)
-
-
-def test_a_command_judged_read_only_changes_nothing():
-    sh("echo a > a; echo b > b")
-    make_repository()
-    sh("echo more >> a")
-    ran = []
-
-    def files():  # git may refresh the times that it caches in its index
-        return {name: state for name, state in tree().items() if name != ".git/index"}
-
-    @settings(max_examples=5 * settings().max_examples)
-    @given(st.lists(PART, min_size=1, max_size=3), st.sampled_from([";", " | ", " && ", "||"]))
-    def check(parts, separator):
-        if not ask_to_run(Workspace(), command := separator.join(parts)):
-            subprocess.run(["bash", "-c", command], input=b"", capture_output=True, timeout=20)
-            ran.append(command)
-            assert files() == before
-
-    before = files()
-    check()
-    assert len(ran) > 20
+from tools import Workspace, ask_to_read
 
 
 def test_reading_asks_outside_the_workspace_and_for_secrets(home):

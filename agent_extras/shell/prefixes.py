@@ -1,0 +1,140 @@
+"""Commands that are allowed by their first words, and which words to offer a person for that."""
+
+import re
+
+from agent_extras.shell.reading import READERS, part_only_reads, with_places
+from agent_extras.shell.syntax import Command, NotUnderstood, parse
+from tools import Workspace
+
+MOST_OFFERED = 3  # more would not be read before the answer
+LONGEST_PREFIX = 10
+
+# Allowing one of these would allow anything at all, or what cannot be taken back.
+SHELLS = "sh bash zsh dash ksh csh tcsh fish nu pwsh powershell cmd busybox wsl"
+RUN_ANYTHING = """. source eval exec command builtin trap alias export set declare typeset local readonly let read
+    printf hash enable pushd popd env xargs parallel timeout nohup nice ionice setsid stdbuf watch script strace
+    flock chroot unshare nsenter bwrap screen tmux at crontab awk gawk mawk vi vim nvim ed ex emacs gdb open xdg-open
+    osascript sqlite psql mysql iex invoke-expression invoke-command start start-process"""
+RAISE_RIGHTS = "sudo su doas pkexec runuser runas"
+DESTROY = """rm rmdir unlink shred trash dd mv cp ln install tee truncate chmod chown chgrp tar unzip patch mount
+    umount kill pkill killall shutdown reboot systemctl del erase rd ri move copy remove-item move-item copy-item
+    set-content clear-content stop-process taskkill rimraf"""
+SEND_DATA = "curl wget ssh scp sftp rsync nc ncat socat ftp telnet iwr irm invoke-webrequest invoke-restmethod"
+NEVER_OFFERED = {*" ".join([SHELLS, RUN_ANYTHING, RAISE_RIGHTS, DESTROY, SEND_DATA]).split(), *READERS}
+
+INTERPRETERS = {"python", "pythonw", "ipython", "pypy", "py", "node", "nodejs", "ruby", "perl", "php", "lua", "luajit"}
+INTERPRETERS |= {"r", "rscript", "julia", "java", "tsx", "ts-node", "tclsh"}
+LAUNCHERS = {"npx", "bunx", "pnpx", "uvx"}  # the next word is a program
+SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun", "deno", "composer"}  # after `run` comes the name of a script
+NEED_A_VERB = SCRIPT_RUNNERS | {"uv", "pip", "pipx", "poetry", "pipenv", "pdm", "hatch", "conda", "cargo", "go", "gh"}
+NEED_A_VERB |= {"docker", "podman", "kubectl", "terraform", "aws", "gcloud", "az", "brew", "apt", "apt-get", "bundle"}
+NEED_A_VERB |= {"dotnet", "gem"}
+TAKE_NO_VERB = {"pytest", "mypy", "pylint", "flake", "black", "isort", "jest", "eslint", "prettier", "mkdir", "touch"}
+GROUPS_OF_VERBS = {"pip", "compose", "tool", "pr", "issue", "repo", "container", "image", "volume", "system"}
+RUNNING_VERBS = {"run", "exec", "x", "dlx"}
+DANGEROUS_VERBS = {"rm", "rmi", "remove", "delete", "destroy", "prune", "purge", "publish", "eval", "api"}
+OFFERED_GIT_VERBS = {"add", "commit", "fetch", "pull", "merge", "mv", "cherry-pick", "revert", "init"}
+
+ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)  # CI=1
+VERB = re.compile(r"[a-z][\w:-]*")  # test, build:prod
+VERSION_OR_EXTENSION = re.compile(r"[\d.]*(\.(exe|cmd|bat))?$")  # of python3.12 or npm.cmd
+
+
+def plain_words(text: str) -> list[str]:
+    """One prefix, as a person types it."""
+    try:
+        parts = parse(text)
+    except NotUnderstood:
+        parts = []
+    if len(parts) != 1 or parts[0].inputs or any(word.pattern for word in parts[0].words):
+        raise ValueError(f"{text!r} is not the plain first words of one command, such as 'npm test'")
+    return parts[0].texts
+
+
+def is_allowed(command: str, prefixes: list[list[str]], workspace: Workspace) -> bool:
+    """Whether each part of a command line begins with one of the prefixes, or only reads."""
+    return parts_not_allowed(command, prefixes, workspace) == []
+
+
+def prefixes_to_offer(command: str, prefixes: list[list[str]], workspace: Workspace) -> list[list[str]]:
+    """The prefixes that together would allow this command. There are none if any would allow too much."""
+    offers: list[list[str]] = []
+    for part in parts_not_allowed(command, prefixes, workspace) or []:
+        offer = prefix_of(part.texts[:LONGEST_PREFIX])
+        if not offer or not begins_with(part, offer):
+            return []
+        if offer not in offers:
+            offers.append(offer)
+    return offers if len(offers) <= MOST_OFFERED else []
+
+
+def parts_not_allowed(command: str, prefixes: list[list[str]], workspace: Workspace) -> list[Command] | None:
+    """None if no prefix could allow the command."""
+    left = []
+    try:
+        for part, place in with_places(parse(command), workspace):
+            if not place.may_read(*place.expand(part.inputs)):
+                return None
+            if not any(begins_with(part, prefix) for prefix in prefixes) and not part_only_reads(part, place):
+                left.append(part)
+    except (NotUnderstood, OSError, UnicodeError):
+        return None
+    return left
+
+
+def begins_with(part: Command, prefix: list[str]) -> bool:
+    first = part.words[: len(prefix)]
+    return bool(prefix) and part.texts[: len(prefix)] == prefix and not any(word.pattern for word in first)
+
+
+def prefix_of(words: list[str]) -> list[str]:
+    """The words that say what a command does, without those that say to what. Empty if there is no safe choice."""
+    if not words or words[0].startswith("-"):
+        return []
+    if ASSIGNMENT.fullmatch(words[0]):
+        return followed_by_program(words, 1)
+
+    name = program_name(words[0])
+    if name == "git":
+        return words[:2] if OFFERED_GIT_VERBS.intersection(words[1:2]) else []
+    if name in NEVER_OFFERED or name.startswith("mkfs") or words[0] == "test":  # the shell's own, not bin/test
+        return []
+    if name in LAUNCHERS:
+        return followed_by_program(words, 1)
+    if name in INTERPRETERS and words[1:2] == ["-m"]:
+        return followed_by_program(words, 2)
+    if name in INTERPRETERS:
+        names_a_script = len(words) > 1 and "." in words[1] and not words[1].startswith("-")
+        return followed_by_program(words, 1) if names_a_script else []
+    return words[:1] if name in TAKE_NO_VERB else with_verb(words, name)
+
+
+def with_verb(words: list[str], name: str) -> list[str]:
+    """Such as `ruff check`, `npm run build`, `docker compose up` or `uv run pytest`."""
+    if len(words) < 2 or not VERB.fullmatch(words[1]):
+        return [] if name in NEED_A_VERB else words[:1]
+
+    verb = words[1]
+    if verb in DANGEROUS_VERBS:
+        return []
+    if verb in GROUPS_OF_VERBS:
+        rest = with_verb(words[1:], name)
+        return [words[0], *rest] if len(rest) > 1 else []
+    if verb == "run" and name in SCRIPT_RUNNERS:
+        return words[:3] if len(words) > 2 and VERB.fullmatch(words[2]) else []
+    if verb in RUNNING_VERBS and name in ("docker", "podman", "kubectl"):
+        return []
+    if verb in RUNNING_VERBS and name not in ("cargo", "dotnet", "vitest"):  # whose `run` names no other program
+        return followed_by_program(words, 2)
+    return words[:2]
+
+
+def followed_by_program(words: list[str], position: int) -> list[str]:
+    rest = prefix_of(words[position:])
+    return words[:position] + rest if rest else []
+
+
+def program_name(word: str) -> str:
+    """`.venv/bin/python3.12` and `C:\\Python\\Python.exe` are both python."""
+    name = word.replace("\\", "/").rpartition("/")[2].lower()
+    return VERSION_OR_EXTENSION.sub("", name) or name
