@@ -2,12 +2,18 @@ import os
 import re
 import shutil
 import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import evaluate
 import pytest
 from support.drive import cli, make_repository, sh, start, tree, wait_until, write_setting
 from support.standin import call, calls, say, shell
+
+from agent import UsageError
+from agent_extras.sandbox import Sandbox, bubblewrap
+from tools import Failure, Workspace, ask_to_read, run_command
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ["bwrap", "git"])), reason="needs bubblewrap and git")
 BEAT = "(while :; do echo beat >> {}; sleep 0.05; done)"
@@ -122,14 +128,6 @@ def test_the_check_runs_inside_and_read_only_still_holds(api, home):
     assert "read-only" in confined(api, "touch x", flags=["--read-only"])[0]
 
 
-def test_what_undo_cannot_cover_is_named_and_asked_once(api, terminal):
-    sh("echo credentials > .gitignore; mkdir credentials; echo precious > credentials/a")
-    assert "needs a yes" in confined(api, "rm -r credentials")[0]
-    api.play(shell("touch a"), shell("touch b"), say("ok"))
-    screen = terminal("--sandbox", "go").see("bring them back: credentials").answer("y", "[y/N]")
-    assert screen.exit_code() == 0 and Path("b").exists()
-
-
 def test_where_it_cannot_start_it_refuses_with_the_cause(api, home, monkeypatch):
     done = cli("--sandbox", "go", cwd=home)
     assert done.returncode == 2 and "home folder" in done.stderr
@@ -160,3 +158,82 @@ def test_programs_in_the_home_folder_run_but_their_logins_stay_hidden(api, home,
     monkeypatch.setenv("PATH", f"{home}/.fly/bin:{os.environ['PATH']}")
     [told] = confined(api, "fly; cat ~/.fly/config.yml site-packages/*/*; git diff --stat")
     assert told.startswith("Exit code 0\nflying") and "public" in told and "hush" not in told
+
+
+@contextmanager
+def sandboxed(root="."):
+    """Gives a function that runs a command as a Session would."""
+    workspace = Workspace(root)
+    sandbox = Sandbox(workspace.root)
+    workspace.launcher = sandbox.argv
+    with ExitStack() as stack:
+        sandbox.start(stack)
+        yield lambda command: sandbox.run(command, workspace, lambda: run_command(command, workspace=workspace))
+
+
+def test_what_read_file_asks_about_is_hidden_and_nothing_more(work):
+    secrets = ["credentials/prod.json", "secrets/token", ".aws/config", "app/tls.key"]
+    others = ["credentials/models.py", "secrets/README.md", ".env.example", ".env/bin/activate"]
+    for name in secrets + others:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(f"<{name}>")
+    with sandboxed() as run:
+        output = run(f"cat {' '.join(secrets + others)}")
+
+    assert [name for name in secrets + others if ask_to_read(Workspace(), name)] == secrets
+    assert re.findall("<(.*?)>", output) == others
+    assert {work / ".aws", work / "credentials", work / "app/tls.key"} <= Sandbox(work).hidden_paths()
+
+
+def test_a_hidden_folder_takes_no_writes_and_keeps_its_name():
+    sh("mkdir credentials secrets .aws; touch credentials/prod.json secrets/token")
+    before = tree()
+    with sandboxed() as run:
+        for command in ("touch credentials/new", "touch secrets/new", "touch .aws/new", "mv credentials plain"):
+            assert run(command).startswith("Exit code 1"), command
+    assert tree() == before
+
+
+@pytest.mark.parametrize(
+    ("setup", "folder"),
+    [
+        ("git worktree add -q ../tree", "tree"),
+        ("git clone -q --bare . ../bare; git -C ../bare worktree add -q ../tree", "tree"),
+        ("git clone -q . ../origin; git -c protocol.file.allow=always submodule add -q ../origin part", "main/part"),
+    ],
+    ids=["worktree", "worktree of a bare clone", "submodule"],
+)
+def test_git_can_read_a_repository_that_lies_in_the_home_folder(home, monkeypatch, setup, folder):
+    (home / "main").mkdir()
+    monkeypatch.chdir(home / "main")
+    make_repository()
+    sh(f"echo hush > untracked; {setup}")
+    before = tree(home)
+    with sandboxed(home / folder) as run:
+        assert run("git log --format=%s") == "Exit code 0\none"
+        assert "Read-only" in run("git branch new") and "hush" not in run("cat ~/main/untracked")
+    assert tree(home) == before
+
+
+def test_a_git_file_cannot_bring_another_repository_into_view(home):
+    sh(f"git init -q {home}/private; echo gitdir: {home}/private/.git > .git")
+    with sandboxed() as run:
+        assert "No such file" in run("cat ~/private/.git/HEAD")
+
+
+def test_a_new_repository_is_disarmed_although_other_commands_run_meanwhile():
+    with sandboxed() as run, ThreadPoolExecutor() as pool:
+        first = pool.submit(run, "git init -q; touch made; until test -e go; do sleep 0.02; done; exit 3")
+        wait_until(Path("made").exists)
+        assert "Renamed" not in run("touch go")
+        assert "Renamed" in first.result() and isinstance(first.result(), Failure)
+    assert not Path(".git").exists()
+
+
+def test_where_apparmor_forbids_it_the_cause_and_the_remedy_are_named(home, monkeypatch):
+    sh(f"cd {home}; printf '#!/bin/sh\necho bwrap: setting up uid map: Permission denied >&2; exit 1' > bwrap")
+    sh(f"cd {home}; chmod +x bwrap; mkdir kernel; echo 1 > kernel/apparmor_restrict_unprivileged_userns")
+    monkeypatch.setattr(bubblewrap, "KERNEL_SETTINGS", home)
+    monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
+    with pytest.raises(UsageError, match=r"denied\. AppArmor forbids .* `userns,`"), sandboxed():
+        pass

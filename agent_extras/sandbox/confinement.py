@@ -1,0 +1,141 @@
+"""The sandbox of a session.
+
+One idle process holds a private network and process table for the whole session, so that a server which one command
+starts can be reached by the next. Each command joins those, and gets its own view of the files.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import tools
+from agent import UsageError
+from agent_extras.programs import find_program
+from agent_extras.sandbox import bubblewrap
+from agent_extras.sandbox.scratch import scratch_folder
+from agent_extras.sandbox.view import View, find_guarded, find_repositories, home_folder, read_only
+from tools import Failure, Workspace
+
+INSTRUCTION = """
+
+Commands run in a sandbox: no network, writes only in the workspace (not .git) and /tmp, the home folder hidden,
+and files with secrets look empty."""
+
+
+class Sandbox:
+    """Once started, it can serve several threads at once."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = Path(root).resolve()
+        self.view: View | None = None
+        self.enter: list[str] = []  # the start of every command line
+        self.disarming = threading.Lock()
+
+    def start(self, exit_stack: ExitStack) -> None:
+        """Raises UsageError with the cause. Closing the stack ends every process in the sandbox."""
+        bwrap, nsenter = find_program("bwrap", self.root), find_program("nsenter", self.root)
+        if sys.platform != "linux" or not bwrap or not nsenter:
+            raise UsageError(
+                "The sandbox needs Linux, with bwrap (the package bubblewrap) and nsenter (util-linux) "
+                "installed outside the workspace."
+            )
+        if home_folder().is_relative_to(self.root):
+            raise UsageError("The sandbox would protect little: the workspace is a home folder, or holds one.")
+
+        self.view = View(self.root, exit_stack.enter_context(scratch_folder()))
+        holder = start_holder(bwrap, exit_stack)
+        join = [nsenter, f"--target={holder}", "--preserve-credentials", "--user", "--net", "--pid", "--mount"]
+        self.enter = [*join, bwrap, *bubblewrap.identity()]
+
+        trial = subprocess.run(self.argv("true"), input=b"", capture_output=True)
+        if trial.returncode:
+            raise cannot_start(trial.stderr)
+
+    def argv(self, command: str) -> list[str]:
+        if self.view is None:
+            raise RuntimeError("The sandbox has not been started.")
+        guarded = find_guarded(self.root)
+        workspace = ["--bind", str(self.root), str(self.root), *read_only(guarded.read_only)]
+        options = [*self.view.mounts(workspace, guarded.secrets), *bubblewrap.variables(), "--chdir", str(self.root)]
+        return [*self.enter, *options, "--", *tools.shell_argv(command)]
+
+    def hidden_paths(self) -> set[Path]:
+        """The files and folders of the workspace that no command can change, as absolute paths."""
+        guarded = find_guarded(self.root)
+        return {path for path in [*guarded.read_only, *guarded.secrets] if path.is_relative_to(self.root)}
+
+    def run(self, command: str, workspace: Workspace, run_it: Callable[[], object]) -> object:
+        """Carry out one call of run_command. `run_it` runs the command, by a launcher that is `argv`."""
+        # A server's group is known by its number outside the sandbox, so it is stopped from there.
+        servers = [process for process in list(workspace.processes) if command.strip() == tools.stop_command(process)]
+        if servers:
+            tools.end_processes(servers)
+            return "Exit code 0\nStopped."
+
+        known = self.repositories()
+        try:
+            output = run_it()
+        finally:
+            renamed = self.disarm_repositories(known)
+        if renamed and isinstance(output, str):
+            return with_note(output, f"[The sandbox allows no new .git. Renamed: {', '.join(renamed)}]")
+        return output
+
+    def repositories(self) -> dict[int, Path]:
+        """By inode, so that one whose folder was moved is still known."""
+        found = {}
+        for repository in find_repositories(self.root):
+            with suppress(FileNotFoundError):
+                found[repository.lstat().st_ino] = repository
+        return found
+
+    def disarm_repositories(self, known: dict[int, Path]) -> list[str]:
+        """No mount can forbid a name that is not there yet, and the user's git would run a new .git's hooks."""
+        renamed = []
+        with self.disarming:
+            for inode, repository in self.repositories().items():
+                if inode not in known:
+                    harmless = repository.rename(repository.with_name(f"git-from-sandbox-{os.urandom(2).hex()}"))
+                    renamed.append(str(harmless.relative_to(self.root)))
+        return renamed
+
+
+def start_holder(bwrap: str, exit_stack: ExitStack) -> int:
+    """Its process id. It ends when we close its input or are killed, and every process of the sandbox ends with it."""
+    namespaces = ["--unshare-user", "--uid", "0", "--gid", "0", "--unshare-net", "--unshare-pid"]
+    idle = ["/bin/sh", "-c", "echo ready; read line"]
+    with tempfile.TemporaryFile() as info:
+        holder = subprocess.Popen(
+            [bwrap, *namespaces, "--dev-bind", "/", "/", "--proc", "/proc", "--info-fd", str(info.fileno()), *idle],
+            env={},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=[info.fileno()],
+            start_new_session=True,
+        )
+        exit_stack.enter_context(holder)
+        assert holder.stdout and holder.stderr
+        if holder.stdout.readline() != b"ready\n":
+            raise cannot_start(holder.stderr.read())
+        info.seek(0)
+        return int(json.load(info)["child-pid"])
+
+
+def cannot_start(complaint: bytes) -> UsageError:
+    return UsageError(f"The sandbox cannot start: {bubblewrap.explain_failure(complaint.decode(errors='replace'))}")
+
+
+def with_note(output: str, note: str) -> str:
+    """A failure stays one, with its exit code."""
+    if not isinstance(output, Failure):
+        return f"{output}\n{note}"
+    noted = Failure(f"{output}\n{note}")
+    vars(noted).update(vars(output))
+    return noted

@@ -1,0 +1,173 @@
+"""A throw-away layer over the workspace, and what a command changed in it.
+
+Linux's overlay file system sends every write to an upper folder. There a deleted path is a character device (a
+whiteout), and a folder that was deleted and made again is marked as opaque.
+"""
+
+import hashlib
+import itertools
+import os
+import shutil
+import stat
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent_extras.sandbox.scratch import unlock
+
+
+@dataclass
+class Changes:
+    """Paths from the workspace's root. A folder is listed, with a closing /, only if it is empty."""
+
+    created: list[str] = field(default_factory=list)
+    edited: list[str] = field(default_factory=list)
+    moved: list[tuple[str, str]] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+
+
+class Overlay:
+    def __init__(self, root: Path, scratch: Path) -> None:
+        self.root = root
+        self.masks, self.upper, self.work = scratch / "masks", scratch / "upper", scratch / "work"
+        for folder in (self.masks, self.upper, self.work):
+            folder.mkdir()
+        self.mask_times = itertools.count(time.time_ns(), -1000)  # all that tells one empty file from another
+
+    def mounts(self) -> list[str]:
+        sources = ["--overlay-src", str(self.root), "--overlay-src", str(self.masks)]
+        return [*sources, "--overlay", str(self.upper), str(self.work), str(self.root)]
+
+    def mask(self, secret: Path) -> None:
+        """Make files look empty. A mount would do that too, but then no rehearsal could show them being deleted."""
+        for name in names_from(self.root, str(secret.relative_to(self.root))):
+            original, mask = self.root / name, self.masks / name
+            if original.is_file() and not original.is_symlink():
+                mask.parent.mkdir(parents=True, exist_ok=True)
+                mask.touch()
+                shutil.copymode(original, mask)
+                os.utime(mask, ns=(0, next(self.mask_times)))
+
+    def changes(self) -> Changes:
+        unlock(self.upper.parent)
+        changes = Changes()
+        folders = [("", False)]
+        while folders:
+            folder, replaced = folders.pop()
+            folders += self.compare_folder(folder, replaced, changes)
+
+        self.pair_moves(changes)
+        return Changes(sorted(changes.created), sorted(changes.edited), sorted(changes.moved), sorted(changes.deleted))
+
+    def compare_folder(self, folder: str, replaced: bool, changes: Changes) -> list[tuple[str, bool]]:
+        """Note the changes directly in one folder. Returns the folders in it that are still to be compared."""
+        replaced = replaced or is_opaque(self.upper / folder)
+        written = entries_of(self.upper / folder)
+        if replaced:
+            for name in set(entries_of(self.root / folder)) - set(written):
+                changes.deleted += names_from(self.root, os.path.join(folder, name))
+
+        below = []
+        for name in (os.path.join(folder, entry) for entry in written):
+            before, after = kind_of(self.root / name), kind_of(self.upper / name)
+            if before == after == stat.S_IFDIR:
+                below.append((name, replaced))
+            elif before == after:
+                if self.is_edited(name):
+                    changes.edited.append(name)
+            else:
+                changes.deleted += names_from(self.root, name)
+                changes.created += names_from(self.upper, name)
+        return below
+
+    def is_edited(self, name: str) -> bool:
+        """A file that was only opened for writing is in the upper folder too."""
+        before, after = self.root / name, self.upper / name
+        return before.lstat().st_mode != after.lstat().st_mode or content_of(before) != content_of(after)
+
+    def pair_moves(self, changes: Changes) -> None:
+        """A move leaves a deleted and a created file with the same time and content."""
+        gone = {name: self.as_command_saw(name) for name in sorted(changes.deleted)}
+        come = {name: self.upper / name for name in sorted(changes.created)}
+        shared = set(map(size_and_time, gone.values())) & set(map(size_and_time, come.values()))
+        old_prints, new_prints = fingerprints(gone, shared), fingerprints(come, shared)
+
+        for same_name in (True, False):  # among equal files, one that kept its name is the likelier pair
+            arrivals = defaultdict(list)
+            for new in filter(come.__contains__, reversed(new_prints)):
+                arrivals[new_prints[new], Path(new).name if same_name else ""].append(new)
+            for old in filter(gone.__contains__, old_prints):
+                if candidates := arrivals[old_prints[old], Path(old).name if same_name else ""]:
+                    new = candidates.pop()
+                    changes.moved.append((old, new))
+                    del gone[old], come[new]
+
+        changes.deleted, changes.created = list(gone), list(come)
+
+    def as_command_saw(self, name: str) -> Path:
+        return self.masks / name if os.path.isfile(self.masks / name) else self.root / name
+
+
+def names_from(top: Path, start: str) -> Iterator[str]:
+    """The path itself, or all that is beneath it if it is a folder."""
+    waiting = [start]
+    while waiting:
+        name = waiting.pop()
+        kind = kind_of(top / name)
+        if kind == stat.S_IFDIR:
+            entries = entries_of(top / name)
+            waiting += (os.path.join(name, entry) for entry in entries)
+            if not entries:
+                yield name + "/"
+        elif kind is not None:
+            yield name
+
+
+def kind_of(path: Path) -> int | None:
+    """None if there is nothing, or a whiteout."""
+    try:
+        kind = stat.S_IFMT(path.lstat().st_mode)
+    except OSError:
+        return None
+    return None if kind == stat.S_IFCHR else kind
+
+
+def entries_of(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def is_opaque(folder: Path) -> bool:
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.getxattr(folder, "user.overlay.opaque") == b"y"
+    return False
+
+
+def size_and_time(path: Path) -> tuple[int, int]:
+    status = path.lstat()
+    return status.st_size, status.st_mtime_ns
+
+
+def fingerprints(paths: dict[str, Path], wanted: set[tuple[int, int]]) -> dict[str, object]:
+    """Only files of a wanted size and time are read."""
+    stamps = {name: size_and_time(path) for name, path in paths.items()}
+    return {name: (stamp, content_of(paths[name])) for name, stamp in stamps.items() if stamp in wanted}
+
+
+def content_of(path: Path) -> object:
+    """Something that is equal for equal contents. What cannot be read equals nothing else."""
+    kind = kind_of(path)
+    try:
+        if kind != stat.S_IFREG:
+            return os.readlink(path) if kind == stat.S_IFLNK else kind
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").digest()
+    except OSError:
+        return object()
