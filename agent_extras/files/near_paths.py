@@ -12,7 +12,7 @@ from pathlib import Path
 from agent_extras.files.search_listing import CLUTTER
 from tools import Workspace, is_secret
 
-SECONDS = 0.5
+SECONDS = 1.0
 MOST_ENTRIES = 50_000  # of one folder
 MOST_COMPARED = 5000  # by difflib, which is slow
 MOST_PATHS = 5
