@@ -7,7 +7,7 @@ from support.drive import ROOT
 from support.standin import call, say
 from support.talk import Talk
 
-from agent import UsageError, text_of, withhold
+from agent import UsageError, text_of
 from agent_extras.compaction import message
 from agent_extras.conversations import Rewound, list_saved
 from agent_extras.folders import workspace_folder
@@ -17,7 +17,10 @@ def plan(text):
     return call("update_plan", items=[{"text": text, "status": "pending"}])
 
 
-@given(st.lists(st.sampled_from(["task", "task", "compact", "withhold", 1, 2, "unrewind", "resume"]), max_size=14))
+ACTIONS = ["task", "task", "compact", "change in place", 1, 2, "unrewind", "resume"]  # a number is a rewind
+
+
+@given(st.lists(st.sampled_from(ACTIONS), max_size=14))
 def test_any_mix_of_tasks_rewinds_compactions_and_resumes_comes_back_exactly(actions):
     talk = Talk().do("first")
     before = [("first", [[], []])]  # each standing task, and the state just before it
@@ -32,8 +35,8 @@ def test_any_mix_of_tasks_rewinds_compactions_and_resumes_comes_back_exactly(act
             talk.do(f"task {number}", plan(f"plan {number}"), say(f"answer {number}"))
         elif action == "compact":
             talk.agent.history[:-1] = [message(f"summary {number}")]
-        elif action == "withhold":  # which changes steps in place
-            withhold(talk.agent.history[:1], images=False)
+        elif action == "change in place" and talk.agent.history:
+            talk.agent.history[0].update(message(f"changed {number}"))
         elif action == "resume":
             talk = talk.reopened()
             assert talk.state() == now

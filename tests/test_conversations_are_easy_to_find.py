@@ -67,6 +67,22 @@ def test_resuming_the_open_conversation_goes_on_in_the_same_file(work):
     assert [summary.task_count for summary in list_saved(work)] == [2]
 
 
+def test_two_that_resume_the_same_conversation_go_their_own_ways():
+    one = Talk().do("shared").reopened()
+    two = Talk()
+    two.resume(one.id)
+    one.do("apples")
+    two.do("pears")
+    assert one.reopened().texts() == ["shared", "apples"]
+    assert two.reopened().texts() == ["shared", "pears"]
+
+
+def test_a_step_of_an_unknown_kind_comes_back_whole():
+    talk = Talk().do("one", call("update_plan", items=[]))
+    talk.agent.history.insert(1, {"type": "google_search_call", "queries": ["a"]})
+    assert talk.reopened().state() == talk.state()
+
+
 def test_starting_anew_leaves_the_old_one_whole(work):
     talk = Talk().do("one")
     old_id, old_state = talk.id, talk.state()

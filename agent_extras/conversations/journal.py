@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -86,18 +87,26 @@ class Journal:
 
     def open(self) -> BinaryIO:
         make_private(self.folder)
-        earlier = self.source.read_bytes()[: self.source_size] if self.source else b""
+        if not self.source:
+            return self.create()
 
-        stream = self.reopen() if self.file == self.source else None
-        if not stream:
-            if self.file.exists():  # another terminal has carried it on, so this one does so in a copy
-                self.file = self.new_file()
-            stream = open_for_appending(self.file)
-            lock(stream)
-            stream.write(earlier)
+        with self.source.open("rb") as source:
+            stream = self.reopen() if self.file == self.source else None
+            if not stream:
+                stream = self.create()
+                shutil.copyfileobj(source, stream)
+                stream.truncate(self.source_size)  # what another terminal has added is not ours
 
-        if earlier and not earlier.endswith(b"\n"):
-            stream.write(b"\n")  # half a record must not spoil the next one
+            source.seek(max(0, self.source_size - 1))
+            if source.read(1) != b"\n":
+                stream.write(b"\n")  # half a record must not spoil the next one
+        return stream
+
+    def create(self) -> BinaryIO:
+        if self.file.exists():  # another terminal has carried it on, so this one does so under a new ID
+            self.file = self.new_file()
+        stream = open_for_appending(self.file)
+        lock(stream)
         return stream
 
     def reopen(self) -> BinaryIO | None:

@@ -118,8 +118,10 @@ def mended(steps: list[Json]) -> list[Json]:
 def mended_round(reply: list[Json], inputs: list[Json]) -> list[Json]:
     """A reply, then a result for each of its calls, then whatever else the model was told."""
     calls = [ToolCall(step["id"], step["name"], {}) for step in reply if step["type"] == "function_call"]
-    if calls and reply[0]["type"] != "thought":
-        reply = [dict(UNSIGNED_THOUGHT), *reply]
+    if calls:  # they must follow a thought, before which only the steps of Google's own tools may come
+        first = next(at for at, step in enumerate(reply) if step["type"] in REQUIRED_FIELDS)
+        if reply[first]["type"] != "thought":
+            reply = [*reply[:first], dict(UNSIGNED_THOUGHT), *reply[first:]]
 
     waiting = {(call.id, call.name) for call in calls}
     results = {}
