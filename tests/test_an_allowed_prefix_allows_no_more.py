@@ -26,6 +26,7 @@ OFFERS = {
     "cargo test --all": ["cargo test"],
     "make test": ["make test"],
     "ruff check . && ruff check tests": ["ruff check"],
+    "./runtests.py queries": ["./runtests.py"],
     "bin/test -v": ["bin/test"],
     'git add -A && git commit -m "Fix it\n\nBecause." && git status': ["git add", "git commit"],
 }

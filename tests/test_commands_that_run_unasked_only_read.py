@@ -142,6 +142,8 @@ sed 's/[/]/p;/w out/p' a.py
 sed -i s/a/b/ a.py
 sed -n 1p a.py --in-place
 sed -f script a.py
+sed 'w out' -ep a.py
+tree -I -- -o out
 sed -n 1p .env
 sort -o a.py a.py
 sort a.py -ro a.py
@@ -235,8 +237,8 @@ def test_git_asks_before_it_shows_files_above_the_workspace():
     make_repository()
     app = Workspace("app")
     assert only_reads("git show -- . && git log --oneline && git show HEAD:app/a", app)
-    assert not only_reads("git show", app)
-    assert not only_reads("git show HEAD:above", app)
+    for command in ("git show", "git show HEAD:above", "git show :above", "git diff :0:above HEAD:app/a"):
+        assert not only_reads(command, app), command
 
 
 def test_git_diff_leaves_the_index_alone_and_is_still_right():

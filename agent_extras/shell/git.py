@@ -44,6 +44,7 @@ OPTIONS_THAT_TRUST_THE_INDEX = ("--name-only", "--name-status", "--quiet", "--ex
 # Otherwise `git diff` rewrites .git/index when a file has a new time but the old content.
 KEEP_INDEX = "diff.autoRefreshIndex=false"
 
+FILE_IN_REVISION = re.compile(r"(?:[^:]+|:[0-3])?:(?![!^/(])(.*)", re.DOTALL)  # HEAD:a.py or :a.py, not :!a.py
 HARMLESS_SETTING = re.compile(  # such as core.filemode or remote.origin.url
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol)"
     r"|remote\..*\.(url|pushurl|fetch|tagopt|gh-resolved)|(branch|user|init|pull|push|fetch|color|lfs)\..*"
@@ -126,16 +127,18 @@ def files_shown(words: list[str], arguments: Arguments, place: Place) -> set[str
         names = (listed or "").split("\0")  # it fails when nothing matches
         return {path for name in names if name for path in (name, name.partition(":")[2] or name)}
 
-    objects = [operand for operand in arguments.operands if verb == "show" and operand.find(":") > 0]  # HEAD:a.py
-    named = {one.partition(":")[2] for one in objects if not one.partition(":")[2].startswith(("./", "../"))}
+    objects = {word: match[1] for word in arguments.operands if (match := FILE_IN_REVISION.fullmatch(word))}
+    named = {path for path in objects.values() if not path.startswith(("./", "../"))}
     patch_by_default = verb in ("diff", "show") and not arguments.has(*SUMMARY_OPTIONS)
     shows_patch = VERBS[verb] is HISTORY and (patch_by_default or arguments.has(*PATCH_OPTIONS))
-    if not shows_patch or (objects and objects == arguments.operands):
+    if not shows_patch or (verb == "show" and objects and list(objects) == arguments.operands):
         return named
 
     layout = ("--format", "--pretty", "--oneline", "--graph", "--check", "--quiet", "--exit-code")
-    selection = [word for word in rest if word not in objects and word.partition("=")[0] not in layout]
-    listed = git(place.folder, "-c", KEEP_INDEX, verb, "--name-only", "--no-renames", "--format=", "-z", *selection)
+    selection = [word for word in rest if word.partition("=")[0] not in layout]
+    if verb == "show":  # which would print these whole, even when asked for names
+        selection = [word for word in selection if word not in objects]
+    listed = git(place.folder, "-c", KEEP_INDEX, verb, "--name-only", "--format=", "-z", *selection)
     return None if listed is None else named | {name.strip("\n") for name in listed.split("\0") if name.strip("\n")}
 
 

@@ -29,7 +29,7 @@ SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun", "deno", "composer"}  # after `ru
 NEED_A_VERB = SCRIPT_RUNNERS | {"uv", "pip", "pipx", "poetry", "pipenv", "pdm", "hatch", "conda", "cargo", "go", "gh"}
 NEED_A_VERB |= {"docker", "podman", "kubectl", "terraform", "aws", "gcloud", "az", "brew", "apt", "apt-get", "bundle"}
 NEED_A_VERB |= {"dotnet", "gem"}
-TAKE_NO_VERB = {"pytest", "mypy", "pylint", "flake", "black", "isort", "jest", "eslint", "prettier", "mkdir", "touch"}
+TAKE_NO_VERB = {"mypy", "pylint", "flake", "black", "isort", "jest", "eslint", "prettier", "mkdir", "touch"}
 GROUPS_OF_VERBS = {"pip", "compose", "tool", "pr", "issue", "repo", "container", "image", "volume", "system"}
 RUNNING_VERBS = {"run", "exec", "x", "dlx"}
 DANGEROUS_VERBS = {"rm", "rmi", "remove", "delete", "destroy", "prune", "purge", "publish", "eval", "api"}
@@ -106,7 +106,8 @@ def prefix_of(words: list[str]) -> list[str]:
     if name in INTERPRETERS:
         names_a_script = len(words) > 1 and "." in words[1] and not words[1].startswith("-")
         return followed_by_program(words, 1) if names_a_script else []
-    return words[:1] if name in TAKE_NO_VERB else with_verb(words, name)
+    runs_tests = "test" in name  # pytest, runtests.py: the next word says only which
+    return words[:1] if runs_tests or name in TAKE_NO_VERB else with_verb(words, name)
 
 
 def with_verb(words: list[str], name: str) -> list[str]:
@@ -124,7 +125,7 @@ def with_verb(words: list[str], name: str) -> list[str]:
         return words[:3] if len(words) > 2 and VERB.fullmatch(words[2]) else []
     if verb in RUNNING_VERBS and name in ("docker", "podman", "kubectl"):
         return []
-    if verb in RUNNING_VERBS and name not in ("cargo", "dotnet", "vitest"):  # whose `run` names no other program
+    if verb in RUNNING_VERBS and name not in ("cargo", "dotnet"):  # whose `run` names no other program
         return followed_by_program(words, 2)
     return words[:2]
 

@@ -68,6 +68,8 @@ def reads_files(flags: str = "", valued: str = "", long: str = "") -> Rule:
 
     def rule(words: list[str], place: Place) -> bool:
         arguments = Options(flags, valued, long).sort(words)
+        if any(operand.startswith("-") and operand != "-" for operand in arguments.operands):
+            return False  # the -- before it may have been an option's value
         return place.may_read(*arguments.operands, *arguments.late_values)
 
     return rule
@@ -100,7 +102,6 @@ READERS: dict[str, Rule] = {
     "dirname": opens_no_file,
     "du": reads_files("achkms", "d", "max-depth="),
     "echo": opens_no_file,
-    "egrep": grep_only_reads,
     "file": reads_files("bi", long="mime mime-type"),
     "find": find_only_reads,
     "git": git_only_reads,

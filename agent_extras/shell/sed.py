@@ -21,24 +21,22 @@ def substitution(delimiter: str) -> str:
 
 ADDRESS = rf"(?: [0-9]+(?:~[0-9]+)? | \+[0-9]+ | \$ | /{regex_before('/')}/I? )"  # 10, 1~2, +5, $ or /def main/
 ACTION = "|".join(["[pPdDnNgGhHxqQl=]", *map(substitution, "/|,#")])
-HARMLESS_STEP = re.compile(  # such as `10,40p`, `/a/,/b/{`, `s/a/b/g` or `}`
-    rf"""[ \t\n;]*+ (?:{ADDRESS} (?:[ ]*,[ ]*{ADDRESS})? )? [ ]*+ !? [ ]*+
-    (?: \{{ | (?:{ACTION}|\}}) [ ]*+ (?=[;\n}}]|\Z) )""",
-    re.VERBOSE,
-)
+# Such as `10,40p`, `/a/,/b/{`, `s/a/b/g` or `}`. It is compiled on first use, which takes some milliseconds.
+HARMLESS_STEP = rf"""[ \t\n;]*+ (?:{ADDRESS} (?:[ ]*,[ ]*{ADDRESS})? )? [ ]*+ !? [ ]*+
+    (?: \{{ | (?:{ACTION}|\}}) [ ]*+ (?=[;\n}}]|\Z) )"""
 
 
 def sed_only_reads(words: list[str], place: Place) -> bool:
     arguments = SED.sort(words)
     scripts = arguments.values("-e", "--expression")
     files = arguments.operands if scripts else arguments.operands[1:]
-    if arguments.late_values:  # BSD's sed would take the first file for the script
+    if words[len(words) - len(arguments.operands) :] != arguments.operands:  # BSD's sed takes options only at the start
         return False
     return all(map(is_harmless, scripts or arguments.operands[:1])) and place.may_read(*files)
 
 
 def is_harmless(script: str) -> bool:
     position = 0
-    while step := HARMLESS_STEP.match(script, position):
+    while step := re.compile(HARMLESS_STEP, re.VERBOSE).match(script, position):
         position = step.end()
     return not script[position:].strip(" \t\n;")
