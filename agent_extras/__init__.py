@@ -1,24 +1,32 @@
-"""Optional capabilities, one file for each. agent.py loads this package if it lies beside it.
+"""All that gemloop can do beyond agent.py and tools.py. docs/extras.md has the map.
 
-An extra is a module with `attach(app)`, and `add_arguments(parser)` if it has flags. It works by wrapping or
-replacing attributes of the App and its Agent. Modules whose names begin with _ are helpers that extras share.
+    from agent_extras import Session
+
+    with Session("path/to/project", approve=lambda request: request.kind == "edit") as session:
+        for event in session.run("Fix the failing test"):
+            print(event)
+
+Importing this package loads nothing else, so that tools.py can look for it at no cost.
 """
 
-import argparse
-import importlib
+from typing import TYPE_CHECKING, Any
 
-from agent import App
+if TYPE_CHECKING:
+    from agent_extras.session import Session
 
-# A later extra wraps an earlier one, and so acts before it on the way in and after it on the way out.
+__all__ = ["EXTRAS", "Session"]
+
+# Take a name out, and the command line goes without that capability, whatever the order.
+# Add the name of a module of your own in this folder, and its `attach(app)` is called.
 EXTRAS = [
-    "openai_compatible",  # first, because it replaces the model that others wrap
+    "openai_compatible",
     "settings",
     "keys",
     "allow",
     "skills",
     "mcp_servers",
     "sandbox",
-    "conversations.legacy_compaction",
+    "compaction",
     "check",
     "attachments",
     "undo",
@@ -28,18 +36,18 @@ EXTRAS = [
     "drafts",
     "introspection",
     "conversations",
+    "replay",
+    "web",
+    "direct",
+    "output_schema",
+    "acp",
 ]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    for name in EXTRAS:
-        extra = importlib.import_module(f"{__name__}.{name}")
-        if hasattr(extra, "add_arguments"):
-            extra.add_arguments(parser)
+def __getattr__(name: str) -> Any:
+    if name != "Session":
+        raise AttributeError(f"module 'agent_extras' has no attribute {name!r}")
 
+    from agent_extras.session import Session
 
-def attach(app: App) -> None:
-    for name in EXTRAS:
-        extra = importlib.import_module(f"{__name__}.{name}")
-        if hasattr(extra, "attach"):
-            extra.attach(app)
+    return Session

@@ -1,0 +1,33 @@
+"""The command line: read the flags, make the front end, and attach the user's extras."""
+
+import argparse
+import logging
+import os
+from contextlib import ExitStack
+from typing import cast
+
+from agent import App, UsageError
+from agent_extras import flags, user_extras
+
+
+def make_app(argv: list[str], exit_stack: ExitStack) -> App:
+    logging.getLogger().addHandler(logging.NullHandler())  # libraries' warnings and tracebacks are not for users
+
+    names = user_extras.chosen_names(no_extras="--no-extras" in argv)
+    without = user_extras.BUILT_IN.difference(names)
+    parser = flags.make_parser(without)
+    extras = user_extras.load(names) if "--no-extras" not in argv else []
+    user_extras.add_arguments(extras, parser)
+
+    args = cast(argparse.Namespace, flags.parse(parser, argv, without))
+    args.extras = set(names)
+    try:
+        os.listdir(os.getcwd())
+    except OSError as error:
+        raise UsageError(f"The current folder cannot be the workspace: {error.strerror}.") from None
+
+    from agent_extras.terminal.app import TerminalApp
+
+    app = TerminalApp(args, exit_stack)
+    user_extras.attach(extras, app)
+    return app

@@ -1,0 +1,243 @@
+"""What an error from a model's API means for us: try again, leave something out, or fail with the remedy.
+
+A fault is judged by three tables, in turn: its message, where the code does not tell; its code; its HTTP status.
+"""
+
+import json
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from agent import GET_A_KEY, Agent, ContextFull, Model, ModelError, StreamError, TryAgain, UsageError
+from agent_extras.history import withhold_latest_input
+from tools import Json
+
+ROOMY_MODEL = "gemini-3.5-flash-lite"
+OUTPUT_CAP = "The reply hit the output cap, so it is incomplete and was dropped. Ask for less at a time."
+MORE_QUOTA = f"Switch to a model with more quota, such as {ROOMY_MODEL}, with /model or --model."
+PAID_TRIES = 2  # after a long silence, since each try may be billed
+
+
+class Rejected(ModelError):
+    """The API will not take something that it was just sent."""
+
+    def mend(self, agent: Agent) -> None:
+        withhold_latest_input(agent.history)
+        agent.workspace.seen.clear()
+
+
+@dataclass
+class Fault:
+    status: int | None  # None inside a stream
+    code: str
+    message: str
+    wait: float | None = None  # that the API asked for
+    history: list[Json] = field(default_factory=list)  # of the request; media may be left out of it
+
+    @classmethod
+    def of(cls, status: int | None, body: object, retry_after: str = "", history: list[Json] | None = None) -> "Fault":
+        code, message = read_fault(body)
+        wait = read_delay(message) or (int(retry_after) if retry_after.isdecimal() else 0)
+        if isinstance(code, int):
+            status, code = status or code, ""
+        return cls(status, str(code or "").lower(), message, wait or None, history if history is not None else [])
+
+
+def refused(fault: Fault) -> ModelError:
+    return ModelError(f"The API refused the request ({fault.status or fault.code}): {fault.message}")
+
+
+def bad_key(fault: Fault) -> ModelError:
+    return ModelError(f"{fault.message} {GET_A_KEY}")
+
+
+def not_found(fault: Fault) -> ModelError:
+    return ModelError(f"{refused(fault)} Check the model and any base URL.")
+
+
+def passing(fault: Fault) -> ModelError:
+    return TryAgain(f"The API failed ({fault.code or fault.status or 'no code'}): {fault.message}", fault.wait)
+
+
+def took_too_long(fault: Fault) -> ModelError:
+    return TryAgain(f"The API ran out of time: {fault.message}", fault.wait, tries=PAID_TRIES)
+
+
+def rate_limit(fault: Fault) -> ModelError:
+    if not fault.wait or fault.wait <= Model.patience:
+        return passing(fault)
+
+    hours, seconds = divmod(fault.wait, 3600)
+    until = time.ctime(time.time() + fault.wait)[:16]
+    return ModelError(
+        f"The quota is spent for {hours:.0f} h {seconds // 60:.0f} min, until {until}. {MORE_QUOTA} {fault.message}"
+    )
+
+
+def spent_quota(fault: Fault) -> ModelError:
+    return rate_limit(fault) if fault.wait else ModelError(f"The quota is spent. {MORE_QUOTA} {fault.message}")
+
+
+def needs_billing(fault: Fault) -> ModelError:
+    advice = f"Turn on billing for the key's project, or switch to a model such as {ROOMY_MODEL}."
+    return ModelError(f"This model has no free tier. {advice} {fault.message}")
+
+
+def slip(fault: Fault) -> ModelError:
+    return TryAgain(f"The model made a malformed call ({fault.code or fault.message}).")
+
+
+def blocked_input(fault: Fault) -> ModelError:
+    return Rejected(f"The API blocked this ({fault.code}): {fault.message} The latest input is now left out.")
+
+
+def blocked_output(fault: Fault) -> ModelError:
+    return ModelError(f"The API blocked the reply ({fault.code}): {fault.message}")
+
+
+def context_full(fault: Fault) -> ModelError:
+    return ContextFull(f"The conversation no longer fits the model; /clear starts a new one. {fault.message}")
+
+
+def too_large(fault: Fault) -> ModelError:
+    from agent_extras.readers import drop_older_media
+
+    if drop_older_media(fault.history):
+        return TryAgain("The request was too large, so older images and documents are left out.")
+    return context_full(fault)
+
+
+def maybe_bad_media(fault: Fault) -> ModelError:
+    """A bad image may be reported as no more than an invalid argument. If it is that, it would spoil every request."""
+    from agent_extras.readers import drop_newest_media
+
+    names_media = MEDIA_WORD.search(fault.message)
+    if (names_media or "invalid argument" in fault.message) and drop_newest_media(fault.history):
+        return TryAgain(f"{fault.message} The newest image or document is left out.", tries=8 if names_media else 2)
+    return passing(fault) if (fault.status or 0) >= 500 else refused(fault)
+
+
+Remedy = Callable[[Fault], ModelError]
+MEDIA_WORD = re.compile(r"(?i)(?<![\w-])(image|document|pdf|mime)")  # but not gemini-4-image
+
+# Faults that share their code with others, and are told by what they say.
+BY_MESSAGE: dict[str, Remedy] = {
+    r"token count exceeds|context.(length|size|window)": context_full,
+    r"payload size exceeds": too_large,
+    r"api key not valid": bad_key,
+    r"limit: 0\b": needs_billing,
+    r"malformed_(tool|function)_call": slip,
+}
+
+# Google's codes, as at ai.google.dev/gemini-api/docs/api-errors. Inside a stream, a fault has only its code.
+BY_CODE: dict[str, Remedy] = {
+    # The request
+    "invalid_request": maybe_bad_media,  # 400
+    "failed_precondition": refused,  # 400
+    "parameter_unknown": refused,  # 400
+    "authentication": bad_key,  # 401
+    "payment_required": refused,  # 402
+    "permission_denied": refused,  # 403
+    "not_found": not_found,  # 404
+    "model_not_found": not_found,  # 404
+    "out_of_range": refused,  # 416
+    "rate_limit_exceeded": rate_limit,  # 429
+    "too_many_requests": rate_limit,  # 429
+    "quota_exceeded": spent_quota,  # 429
+    "unimplemented": refused,  # 501
+    "service_unavailable": passing,  # 503
+    "deadline_exceeded": took_too_long,  # 504
+    "gateway_timeout": took_too_long,  # 504
+    # Blocked
+    "safety": blocked_input,
+    "prohibited_content": blocked_input,
+    "spii": blocked_input,
+    "blocklist": blocked_input,
+    "content_blocked": blocked_input,
+    "jailbreak": blocked_input,
+    "language": blocked_input,
+    "image_safety": blocked_input,
+    "recitation": blocked_output,
+    # The model's slip
+    "malformed_function_call": slip,
+    "malformed_tool_call": slip,
+    "unexpected_tool_call": slip,
+    "too_many_tool_calls": slip,
+    "missing_thought_signature": slip,
+    # A reply's status, and not a code
+    "budget_exceeded": refused,
+}
+
+# For codes that are not listed, such as other providers'. Any other 4xx is refused, and the rest may pass.
+BY_STATUS: dict[int, Remedy] = {
+    400: maybe_bad_media,
+    401: bad_key,
+    404: not_found,
+    408: passing,
+    413: too_large,
+    415: maybe_bad_media,
+    422: maybe_bad_media,
+    429: rate_limit,
+    500: maybe_bad_media,
+}
+
+
+def judge(fault: Fault) -> ModelError:
+    said = f"{fault.code} {fault.message}".lower()
+    for words, remedy in BY_MESSAGE.items():
+        if re.search(words, said):
+            return remedy(fault)
+
+    status = fault.status or 503
+    usual = refused if 400 <= status < 500 else passing
+    return (BY_CODE.get(fault.code) or BY_STATUS.get(status, usual))(fault)
+
+
+def judge_exception(error: Exception, reached: bool, url: str, history: list[Json] | None = None) -> ModelError:
+    """For whatever was raised while a request was posted and read. `reached`: the server has answered before."""
+    from agent_extras.network import explain_failure
+
+    if isinstance(error, ModelError):
+        return error
+    if isinstance(error, UsageError):
+        return ModelError(str(error))
+    if isinstance(error, StreamError):
+        return judge(Fault.of(None, error.body, history=history))
+
+    if status := getattr(error, "status_code", None):
+        headers = getattr(getattr(error, "response", None), "headers", {})
+        body = getattr(error, "body", None) or str(error)
+        return judge(Fault.of(status, body, headers.get("retry-after", ""), history))
+
+    with suppress(UsageError):  # the URL itself may be what is wrong
+        if cause := explain_failure(error, url):
+            return TryAgain(cause) if reached else ModelError(cause)
+    if "Timeout" in type(error).__name__:
+        return TryAgain("The API fell silent.", tries=PAID_TRIES)
+    if not reached:  # more likely a wrong address than a passing fault
+        return TryAgain(f"Cannot reach the API ({error}). Check the network and any base URL.", tries=3)
+    return TryAgain(f"The reply broke off ({type(error).__name__}: {error}).")
+
+
+def read_fault(body: object) -> tuple[object, str]:
+    """An error's code and message. The body may be an object, a list of one, or text that holds one."""
+    if isinstance(body, str):
+        with suppress(ValueError):
+            body = json.loads(body[body.index("{") : body.rindex("}") + 1])
+    if isinstance(body, list) and body:
+        return read_fault(body[0])
+    if isinstance(body, dict) and body.get("error"):
+        return read_fault(body["error"])
+
+    fields = body if isinstance(body, dict) else {}
+    message = " ".join(str(fields.get("message") or body).split())
+    return fields.get("code"), message[:600].rstrip(".") + "."
+
+
+def read_delay(message: str) -> float:
+    """The seconds in "Please retry in 8h39m34s"."""
+    seconds_in = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+    delay = "".join(re.findall(r"(?i)retry in (\S+)", message))
+    return sum(float(number) * seconds_in[unit] for number, unit in re.findall(r"(\d+\.?\d*)(h|ms|m|s)", delay))

@@ -1,0 +1,56 @@
+"""Names that `agent` and `tools` had in 0.1 and that live elsewhere now. They can still be imported from there."""
+
+import functools
+import pkgutil
+from typing import Any
+
+MOVED_FROM_AGENT = {
+    "ImageRejected": "agent_extras.faults:Rejected",
+    "OUTPUT_CAP": "agent_extras.faults:OUTPUT_CAP",
+    "ROOMY_MODEL": "agent_extras.faults:ROOMY_MODEL",
+    "Rejected": "agent_extras.faults:Rejected",
+    "Runaway": "agent_extras.runaway:Runaway",
+    "RunawayGuard": "agent_extras.runaway:RunawayGuard",
+    "STOPS": "agent_extras.events:STOPS",
+    "THINKING_LEVELS": "agent_extras.options:THINKING_LEVELS",
+    "abridge": "agent_extras.events:abridge",
+    "is_input": "agent_extras.history:is_input",
+    "read_delay": "agent_extras.faults:read_delay",
+    "read_fault": "agent_extras.faults:read_fault",
+    "watched": "agent:observe",
+}
+MOVED_FROM_TOOLS = {
+    "CLUTTER": "agent_extras.files.search_listing:CLUTTER",
+    "CONTROL_CODE": "agent:CONTROL_CODE",
+    "EDITS_INSIDE": "agent_extras.permissions:EDITS_INSIDE",
+    "LOG_BYTES": "agent_extras.commands.job:LOG_BYTES",
+    "NO_MATCHES": "agent_extras.files.search_worker:NO_MATCHES",
+    "SEARCH_SECONDS": "agent_extras.files.search:SEARCH_SECONDS",
+    "TimedMatcher": "agent_extras.files.diffs:TimedMatcher",
+    "WIDE_CODECS": "agent_extras.files.text:WIDE_CODECS",
+    "as_image": "agent_extras.readers:as_image",
+    "checklist": "agent_extras.history:checklist",
+    "decode": "agent_extras.files.text:decode",
+    "digest": "agent_extras.files.text:digest",
+    "gate": "tools:limit_result",
+    "git": "agent_extras.programs:git",
+    "is_running": "agent_extras.commands:is_running",
+    "last_state": "agent_extras.commands:last_state",
+    "nearest_lines": "agent_extras.files.hints:explain_miss",
+    "numbered_lines": "agent_extras.files.text:numbered_lines",
+    "powershell_argv": "agent_extras.commands.powershell:powershell_argv",
+    "read_start": "agent_extras.files.text:read_start",
+    "shared_workspace": "tools:shared",
+    "stop_command": "agent_extras.commands:stop_command",
+    "unified_diff": "agent_extras.files.diffs:unified_diff",
+}
+
+
+def look_up(module: str, moved: dict[str, str], name: str) -> Any:
+    if name not in moved:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return pkgutil.resolve_name(moved[name])
+
+
+FORMER_AGENT = {"__getattr__": functools.partial(look_up, "agent", MOVED_FROM_AGENT)}
+FORMER_TOOLS = {"__getattr__": functools.partial(look_up, "tools", MOVED_FROM_TOOLS)}

@@ -1,0 +1,50 @@
+"""How a Session reaches a person. The terminal and the editor are subclasses; this one is for a program."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from agent import Notice
+from tools import Request
+
+Approve = Callable[[Request], bool | str | None]
+
+
+@dataclass(frozen=True)
+class Question:
+    """Whether a call may run."""
+
+    request: Request
+    always: str = ""  # what "always" would grant until the session ends, if anything
+    prefixes: tuple[list[str], ...] = ()  # what "remember" would allow for good
+    can_preview: bool = False  # with Session.preview
+
+
+@dataclass(frozen=True)
+class Answer:
+    choice: Literal["yes", "no", "always", "remember"]
+    reason: str = ""  # for the model, with a no
+
+
+class FrontEnd:
+    def __init__(self, approve: Approve | None = None, agrees: Callable[[str], bool] | None = None) -> None:
+        self.approver = approve
+        self.agreer = agrees
+
+    def ask(self, question: Question) -> Answer | None:
+        """None if nobody can be asked."""
+        answer = self.approver(question.request) if self.approver else None
+        if answer is None:
+            return None
+        return Answer("yes") if answer is True else Answer("no", str(answer or ""))
+
+    def agrees(self, question: str, title: str = "", detail: str = "") -> bool:
+        """Any other yes or no, such as whether to go on past the step limit. With nobody there, it is no."""
+        return bool(self.agreer and self.agreer("\n".join(filter(None, [title, detail, question]))))
+
+    def notify(self, notice: Notice) -> bool:
+        """Show a notice at once, as a question may follow. Return False to get it among the task's events instead."""
+        return False
+
+    def show_output(self, text: str) -> None:
+        """A piece of a running command's output. This is called from another thread."""

@@ -1,0 +1,26 @@
+"""All that agent.py and tools.py take from this package, through `tools.abler`. Each is imported when first asked for."""
+
+import functools
+import importlib
+from typing import Any
+
+# The name that the two files ask for, and the module that has the abler form.
+ABLER = {
+    "Parts": "parts",  # what the six tools stand on
+    "conform": "arguments",  # how a call's arguments are checked
+    "powershell_script": "commands.powershell",
+    "situation": "instructions",  # the date and the branch
+    "guard_reply": "runaway",
+    "on_vertex": "gemini.client",
+    "make_client": "gemini.client",
+    "fetch_reply": "gemini.long_replies",
+    "judge": "gemini.client",
+    "make_app": "cli",  # the command line
+    "FORMER_AGENT": "former_names",
+    "FORMER_TOOLS": "former_names",
+}
+
+
+@functools.cache
+def find(name: str) -> Any:
+    return getattr(importlib.import_module(f"agent_extras.{ABLER[name]}"), name)

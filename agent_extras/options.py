@@ -1,0 +1,74 @@
+"""What a Session can be told. Each option is a long flag of the command line; docs/reference.md explains them."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent import PATIENCE, Model, UsageError
+from tools import Json
+
+THINKING_LEVELS = ("low", "medium", "high", "xhigh")
+THINKING_CHOICES = (*THINKING_LEVELS, "off")  # Gemini always thinks, so the last is for other providers
+
+Prefix = str | list[str]  # such as "npm test", or ["npm", "test"]
+
+
+@dataclass
+class Options:
+    # The model
+    model: str | Model | None = None
+    thinking: str | None = None
+    timeout: float = PATIENCE
+    direct: bool = False
+    base_url: str | None = None
+    temperature: float | None = None
+
+    # What may run
+    yes: bool = False
+    read_only: bool = False
+    sandbox: bool = False
+    allow: Sequence[Prefix] = ()
+    allow_outside: Sequence[Prefix] = ()
+
+    # When a task ends
+    max_steps: int = 50
+    max_cost: float | None = None
+    check: str | None = None
+    output_schema: str | Path | Json | None = None
+
+    # More tools
+    web_search: bool = False
+    mcp_config: Sequence[str | Path] = ()
+    mcp_timeout: float = 120
+    mcp_servers: dict[str, Json] = field(default_factory=dict)  # entries as in mcp.json; this one is no flag
+
+    # The conversation
+    no_save: bool = False
+    compact_at: int = 200_000
+
+    # No flags
+    settings: bool = False  # whether to read the user's own files: settings, keys, skills and remembered prefixes
+    without: Collection[str] = ()  # names of EXTRAS that are switched off
+
+    def __post_init__(self) -> None:
+        for name in ("yes", "read_only", "sandbox", "direct", "web_search", "no_save", "settings"):
+            if not isinstance(getattr(self, name), bool):  # "no" would count as a yes
+                raise TypeError(f"{name} must be True or False.")
+
+        for name in ("timeout", "max_steps", "max_cost", "mcp_timeout", "compact_at"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+                raise UsageError(f"{name} must be a number above 0, not {value!r}.")
+
+        if self.thinking not in (None, *THINKING_CHOICES):
+            raise UsageError(f"thinking must be one of {', '.join(THINKING_CHOICES)}.")
+        if self.check is not None and not self.check.strip():  # an unset variable must not switch the check off
+            raise UsageError("The command of the check is empty.")
+
+        for name in ("allow", "allow_outside", "mcp_config"):
+            if isinstance(getattr(self, name), str | Path):
+                setattr(self, name, [getattr(self, name)])
+
+    def has(self, extra: str) -> bool:
+        return extra not in self.without

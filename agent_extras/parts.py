@@ -1,0 +1,105 @@
+"""The abler parts, which every Workspace gets where this package is present. tools.Parts has the plain ones.
+
+Each imports its module on use, so that a task pays only for the tools that it calls.
+"""
+
+import functools
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+
+import tools
+from agent_extras import commands
+from agent_extras.files import text
+from tools import EDIT_BYTES, ToolError
+
+
+class Parts(tools.Parts):
+    job = commands.LoggedJob
+
+    @staticmethod
+    def end_processes(processes: list[tools.Process], force: bool = True) -> None:
+        commands.end_processes(processes)
+
+    @functools.cached_property
+    def logs(self) -> Path:
+        """A private folder for commands' output, which lasts as long as the workspace."""
+        folder = Path(tempfile.mkdtemp(prefix="gemloop-")).resolve()
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.workspace.readable.append(folder)
+        return folder
+
+    def find(self, path: str) -> Path:
+        place = self.workspace.resolve(path)
+        if place.exists():
+            return place
+
+        from agent_extras.files.hints import near_paths
+
+        raise NotFound(path, near_paths(place, self.workspace) or "Check the path; read_file lists a folder.")
+
+    @classmethod
+    def decode(cls, data: bytes) -> tools.Document | None:
+        return text.decode(data)
+
+    def read_special(self, file: Path, offset: int, limit: int) -> object:
+        from agent_extras import readers
+
+        if not file.is_file():
+            return None
+        if special := readers.read_special(file, offset, limit):
+            return special
+        return page_of_large_file(file, offset, limit) if file.stat().st_size > EDIT_BYTES else None
+
+    def edit_special(self, file: Path, data: bytes, old: str, new: str, replace_all: bool) -> bytes | None:
+        from agent_extras import readers
+
+        may_quote = self.workspace.reach(str(file)) == "inside"
+        return readers.edit_special(file, data, old, new, replace_all, self.explain_miss if may_quote else None)
+
+    @staticmethod
+    def save(file: Path, data: bytes, new_mode: int = 0o666) -> None:
+        try:
+            tools.save(file, data, new_mode)
+        except OSError as error:
+            raise ToolError(
+                f"{file} is unchanged: {error.strerror}. So that no crash can damage it, a file is written beside its "
+                "place and then renamed. That needs room, a writable folder, and a file that is your own and no mount "
+                "point. Tell the user; a command can write it in place."
+            ) from None
+
+    def search(self, pattern: str, start: Path, glob: str, context: int) -> str:
+        from agent_extras.files.search import find
+
+        return find(pattern, start, glob, context, self.workspace)
+
+    def explain_miss(self, text: str, old: str) -> str:
+        from agent_extras.files.hints import explain_miss
+
+        return explain_miss(text, old).strip()
+
+    def diff(self, before: bytes | None, after: bytes) -> str:
+        from agent_extras.files.diffs import unified_diff
+
+        return unified_diff(before, after)
+
+    def only_reads(self, command: str) -> bool:
+        from agent_extras.shell import only_reads
+
+        return only_reads(command, self.workspace)
+
+
+class NotFound(ToolError, FileNotFoundError):
+    """To the model a tool's advice, and to a program that calls the tool the usual error."""
+
+    def __init__(self, path: str, advice: str) -> None:
+        super().__init__(f"Not found: {path}. {advice.strip()}")
+
+
+def page_of_large_file(file: Path, offset: int, limit: int) -> str:
+    start, size = text.read_start(file)
+    document = text.decode(start)
+    if not document:
+        return tools.Failure(f"{file.name} is not text: {size:,} bytes, from {start[:16]!r}. A command may convert it.")
+    return tools.take_page(text.numbered_lines(file, document), offset, limit)[0]

@@ -1,0 +1,215 @@
+"""Whether a call may run. This is the one place that decides it: read `decide` from top to bottom.
+
+A call that needs no yes at all, such as a read inside the workspace, never gets here: its tool's rule makes no Request.
+"""
+
+import shlex
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Literal
+
+from agent import UsageError
+from agent_extras import shell
+from agent_extras.front_end import FrontEnd, Question
+from agent_extras.options import Options, Prefix
+from agent_extras.undo import Cover, Undo, some_of
+from tools import Request, Workspace
+
+if TYPE_CHECKING:
+    from agent_extras.sandbox import Sandbox
+
+Mode = Literal["ask", "edits", "plan"]
+Decision = bool | str | None  # yes, no, no with the reason, or nobody to ask
+
+MODES: tuple[Mode, ...] = ("ask", "edits", "plan")
+EDITS_INSIDE = "edits inside the workspace"
+
+
+class Permissions:
+    """A Session and its sub-agents share one."""
+
+    def __init__(
+        self,
+        options: Options,
+        workspace: Workspace,
+        front_end: FrontEnd,
+        undo: Undo | None,
+        sandbox: "Sandbox | None",
+        warn: Callable[[str], None],
+    ) -> None:
+        self.options = options
+        self.workspace = workspace
+        self.front_end = front_end
+        self.undo = undo
+        self.sandbox = sandbox
+        self.warn = warn
+
+        self.mode: Mode = "ask"
+        self.granted: set[str] = set()  # by "always"
+        keeps_prefixes = options.settings and options.has("allow")
+        self.remembered = shell.RememberedPrefixes(workspace.root) if keeps_prefixes else None
+        self.risks_accepted: dict[str, bool] = {}  # for each path that undo does not cover in the sandbox
+        self.rests_on_undo: set[Request] = set()  # allowed unasked, because undo can take them back
+        self.last_asked: Request | None = None
+        self.asking = threading.RLock()  # one question at a time
+
+        as_words([*options.allow, *options.allow_outside])  # a mistake in them shows now, and not in mid-task
+
+    def decide(self, request: Request) -> Decision:
+        if request.changes and self.options.read_only:
+            return "This session is read-only (--read-only)."
+        if request.changes and self.mode == "plan":
+            return "You are only planning, so nothing may change yet. End with a plan, which the user can accept."
+
+        cover = self.prepare_undo(request)
+
+        if self.reaches_past_sandbox(request):
+            # If --yes answered this, the model could step out of the sandbox whenever it liked.
+            return self.is_allowed_outside(request) or self.ask_person(request)
+
+        if cover.complete and self.may_rest_on_undo(request, cover):
+            self.rests_on_undo.add(request)
+            return True
+        return self.decide_without_undo(request)
+
+    def decide_without_undo(self, request: Request) -> Decision:
+        if request.kind == "command" and self.has_allowed_prefix(request):
+            return True
+        if self.options.yes:
+            return True
+        return self.ask_person(request)
+
+    # The sandbox
+
+    def reaches_past_sandbox(self, request: Request) -> bool:
+        if not self.sandbox:
+            return False
+        if request.kind == "tool":  # an MCP server's, or the user's own, asks as usual
+            return request.reach == "outside"
+        return not (request.confined and (request.kind == "command" or is_ordinary_edit(request)))
+
+    def is_allowed_outside(self, request: Request) -> bool:
+        """--allow-outside is a person's yes, given in advance."""
+        command = request.command
+        if not command or shell.only_reads(command, self.workspace):  # which any list would allow
+            return False
+        return shell.is_allowed(command, as_words(self.options.allow_outside), self.workspace)
+
+    # Undo's cover
+
+    def prepare_undo(self, request: Request) -> Cover:
+        """Whatever undo will not cover is said while the person can still say no."""
+        if not request.changes:
+            return Cover()
+        cover = self.undo.prepare(request) if self.undo else Cover(complete=False)
+        for warning in cover.warnings:
+            self.warn(warning)
+        return cover
+
+    def may_rest_on_undo(self, request: Request, cover: Cover) -> bool:
+        if is_ordinary_edit(request):
+            return bool(self.sandbox) or self.mode == "edits"
+        return bool(self.sandbox) and request.kind == "command" and self.accepts_risks(cover.at_risk)
+
+    def accepts_risks(self, at_risk: list[str]) -> bool:
+        """A person is asked once about each path that a confined command could destroy for good."""
+        if self.options.yes or not at_risk or not self.sandbox:
+            return True
+
+        out_of_reach = self.sandbox.hidden_paths()
+        exposed = [path for path in at_risk if self.workspace.root / path not in out_of_reach]
+        with self.asking:
+            if new := [path for path in exposed if path not in self.risks_accepted]:
+                risk = f"Commands can change these, and undo cannot bring them back: {some_of(new, 20)}."
+                accepted = self.front_end.agrees(f"{risk}\nRun commands unasked anyway?")
+                self.risks_accepted |= dict.fromkeys(new, accepted)
+        return all(self.risks_accepted[path] for path in exposed)
+
+    # Allowed prefixes
+
+    def prefixes(self) -> list[list[str]]:
+        given = as_words(self.options.allow)
+        try:
+            return given + (self.remembered.list() if self.remembered else [])
+        except UsageError as error:
+            self.warn(str(error))
+            return given
+
+    def has_allowed_prefix(self, request: Request) -> bool:
+        prefixes = self.prefixes()
+        return bool(prefixes) and shell.is_allowed(request.command or request.detail, prefixes, self.workspace)
+
+    # The person
+
+    def ask_person(self, request: Request) -> Decision:
+        with self.asking:
+            scopes = scopes_of(request)
+            if self.granted.intersection(scopes):
+                return True
+
+            question = self.question_for(request, scopes)
+            self.last_asked = request
+            answer = self.front_end.ask(question)
+            if answer is None:
+                return None
+
+            if answer.choice == "always":
+                self.granted.update(scopes[:1])
+            if answer.choice == "remember":
+                self.remember(question.prefixes)
+            return answer.choice != "no" or answer.reason or False
+
+    def question_for(self, request: Request, scopes: Sequence[str]) -> Question:
+        always = scopes[0].splitlines()[0] if scopes else ""
+        prefixes = []
+        if self.remembered and request.command and not self.reaches_past_sandbox(request):
+            prefixes = shell.prefixes_to_offer(request.command, self.prefixes(), self.workspace)
+        return Question(request, always, tuple(prefixes), bool(request.command) and self.options.has("sandbox"))
+
+    def remember(self, prefixes: Sequence[list[str]]) -> None:
+        for words in prefixes:
+            try:
+                if self.remembered:
+                    self.remembered.add(words)
+            except (OSError, UsageError) as error:
+                self.warn(f"{shlex.join(words)} is allowed only until you exit, as it cannot be saved: {error}")
+                self.options.allow = [*self.options.allow, words]
+
+    def explain_unanswered(self, request: Request) -> str:
+        """What needed a yes when nobody was there, and a remedy that would really help."""
+        subject = request.command or (request.detail if request.kind == "read" else request.title)
+        start = f"{subject[:200]!r} needs a yes, and nobody can be asked."
+        if not self.reaches_past_sandbox(request):
+            return f"{start} --yes allows it."
+        if request.command:
+            return f"{start} Only a person can let it leave the sandbox: on a terminal, or with --allow-outside WORDS."
+        return f"{start} Only a person, on a terminal, can allow what reaches past the sandbox. Work inside it."
+
+
+def is_ordinary_edit(request: Request) -> bool:
+    """Inside the workspace, and neither a secret nor under .git."""
+    return request.kind == "edit" and request.reach == "inside"
+
+
+def scopes_of(request: Request) -> list[str]:
+    """The answer "always" grants the first of these. An earlier grant of any of them is a yes."""
+    if request.scopes:
+        return list(request.scopes)
+    if is_ordinary_edit(request):
+        return [EDITS_INSIDE]
+    if request.kind == "command" and request.command:
+        return [f"this exact command\n{request.command}"]
+    if request.kind != "read" or not request.path:
+        return []
+
+    if request.reach != "outside":
+        return [f"reads of {request.path}"]
+    folders = [request.path, *request.path.parents] if request.path.is_dir() else request.path.parents
+    return [f"reads under {folder}" for folder in folders]
+
+
+def as_words(prefixes: Sequence[Prefix]) -> list[list[str]]:
+    try:
+        return [shell.plain_words(prefix) if isinstance(prefix, str) else prefix for prefix in prefixes]
+    except ValueError as error:
+        raise UsageError(str(error)) from None

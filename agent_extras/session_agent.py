@@ -1,0 +1,274 @@
+"""The Agent beneath a Session. The loop is agent.py's own; this adds what happens around a request and a call.
+
+a request:  stream_reply -> steering, the budget, media, compaction -> request -> the model, on a helper thread
+a call:     ask_permission -> Permissions.decide -> execute -> undo's watch, the sandbox -> the tool -> give_result
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from queue import Empty
+from typing import TYPE_CHECKING, Any
+
+from agent import Agent, Event, Notice, Reply, Result, ToolCall, ToolResult, observe
+from agent_extras.cancelling import Helper
+from agent_extras.events import Events, Steer, abridge
+from agent_extras.instructions import FolderInstructions
+from agent_extras.readers.media import limit_media
+from tools import Failure, Interrupted, Json, Request, Tool, ToolError
+
+if TYPE_CHECKING:
+    from agent_extras.session import Session
+
+SILENCE_NOTICE_SECONDS = 60
+EDIT_TOOLS = ("write_file", "edit_file")
+STEERED = "the user has sent a new message, which may change what is wanted. Read it first."
+PLANNING = """\
+[Planning is on. Read and search, but change nothing. End with a short numbered plan: which files would change and how, \
+and how that would be checked. The user may then accept it.]"""
+PLANNING_OVER = "[Planning is off. You may change things again.]"
+
+
+@dataclass
+class CallRecord:
+    """What a front end may want to know of a call, beyond its events."""
+
+    call: ToolCall
+    request: Request | None = None  # an edit's holds its diff, and the file before and after
+    asked: bool = False  # a person was asked, and so has seen the request
+    refused: bool = False
+    ran: bool = False
+    value: object = None  # what the tool returned; a command's Failure has its exit code
+
+
+class SessionAgent(Agent):
+    def __init__(self, session: Session, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.session = session
+        self.calls: list[CallRecord] = []  # of the current task
+        self.folder_instructions = FolderInstructions(self.workspace)
+        self.knows_it_plans = False
+
+    def loop(self) -> Generator[Event, None, str]:
+        try:
+            stop = yield from super().loop()
+            while self.session.waiting and stop in ("done", "needs_approval"):  # it came during the last reply
+                stop = yield from super().loop()
+            return stop
+        except KeyboardInterrupt as interrupt:
+            if not self.workspace.cancelled.is_set():  # Ctrl-C means the whole task, and not just this sub-agent
+                self.session.top.cancel()
+            if isinstance(interrupt, Interrupted):
+                yield Notice(abridge(interrupt.report, 7))
+            raise
+
+    def carry_on(self) -> Events:
+        for event in super().carry_on():
+            if isinstance(event, Result):
+                self.session.write_receipt()
+            yield event
+
+    def clear(self) -> None:
+        self.session.conversation.start_new()
+        super().clear()
+        self.session.accounts.start_over()
+        self.forget_context()
+
+    def forget_context(self) -> None:
+        """The history has been replaced, so what was said in it may have to be said again."""
+        self.session.compactor.reset()
+        self.on_compacted()
+
+    def on_compacted(self) -> None:
+        self.folder_instructions.forget()
+        self.knows_it_plans = False
+
+    def stop_if_cancelled(self) -> None:
+        if self.workspace.cancelled.is_set():
+            raise KeyboardInterrupt
+
+    # A request
+
+    def stream_reply(self) -> Reply:
+        self.stop_if_cancelled()
+        self.session.accounts.check_budget(self.model)
+
+        while self.session.steering:
+            text, attachments = self.session.steering.popleft()
+            yield Steer(text)
+            yield from self.session.attach(*attachments)
+            self.tell(text)
+        self.tell_of_mode()
+        self.deliver_messages()
+        self.limit_media()
+
+        def ask() -> Reply:
+            return self.request(self.system, self.history, list(self.tools.values()), retry=True)
+
+        reply = self.session.compactor.reply(ask) if self.session.options.has("compaction") else ask()
+        return (yield from observe(reply, self.result.stats.count))
+
+    def tell_of_mode(self) -> None:
+        """In a message, since a change to the system instruction would spoil the cache."""
+        plans = self.session.mode == "plan"
+        if plans != self.knows_it_plans:
+            self.knows_it_plans = plans
+            self.tell(PLANNING if plans else PLANNING_OVER)
+
+    def limit_media(self) -> None:
+        if notice := limit_media(self.history):
+            self.session.conversation.save_all()
+            self.session.warn(notice)
+
+    def request(self, system: str, history: list[Json], tools: list[Tool], retry: bool) -> Reply:
+        """One reply, paid for on the receipt, and given up as soon as the task is cancelled."""
+        self.session.conversation.save()
+        ask = self.model.reply if retry else self.model.stream
+        return observe(self.patiently(ask(system, history, tools)), self.session.pay_for)
+
+    def patiently(self, reply: Reply) -> Reply:
+        """A helper thread fetches each event when it is wanted, so that this thread is never blocked."""
+        helper = Helper(self.workspace.cancelled)
+        try:
+            while True:
+                helper.start(reply.__next__)
+                try:
+                    event = yield from self.wait_visibly(helper)
+                except Finished as end:
+                    return end.steps
+
+                yield event
+                if isinstance(event, Notice) and self.workspace.cancelled.wait(event.wait):
+                    raise KeyboardInterrupt
+        finally:
+            helper.start(reply.close)
+            helper.dismiss()
+
+    def wait_visibly(self, helper: Helper) -> Generator[Event, None, Event]:
+        began = time.monotonic()
+        while True:
+            try:
+                event: Event = helper.wait(SILENCE_NOTICE_SECONDS)
+            except StopIteration as end:
+                raise Finished(end.value) from None
+            except Empty:
+                minutes = (time.monotonic() - began) / 60
+                yield Notice(f"The model has been silent for {minutes:.0f} min. That can be normal, so it is waited for.")
+            else:
+                return event
+
+    # A call
+
+    def ask_permission(self, call: ToolCall) -> Request | Failure | None:
+        self.stop_if_cancelled()
+        self.calls.append(CallRecord(call))
+        permission = super().ask_permission(call)
+        self.stop_if_cancelled()
+        return permission
+
+    def refusal_of(self, request: Request) -> str | None:
+        record = self.calls[-1]
+        record.request = request
+        refusal = self.reason_to_wait(request) or self.ask_approver(request)
+        record.asked = self.session.permissions.last_asked is request
+        record.refused = bool(refusal)
+        return refusal
+
+    def reason_to_wait(self, request: Request) -> str | None:
+        """A change waits until the model has seen all that bears on it."""
+        if not request.changes or self.refused:
+            return None
+        if self.session.waiting:
+            return STEERED
+
+        if request.path and (instructions := self.folder_instructions.for_path(request.path)):
+            self.refused = True
+            return f"first read this, then make the change again as it says.\n{instructions}"
+        return None
+
+    def ask_approver(self, request: Request) -> str | None:
+        was_unanswered, self.unanswered = self.unanswered, False
+        refusal = super().refusal_of(request)
+        if self.unanswered:
+            refusal = self.session.permissions.explain_unanswered(request)
+        self.unanswered = self.unanswered or was_unanswered
+        return refusal
+
+    def approve_midway(self, request: Request) -> bool | str | None:
+        """For a tool that has a further question as it runs, such as at a redirect."""
+        answer = self.approve(request)
+        self.unanswered = self.unanswered or answer is None
+        return answer
+
+    def execute(self, call: ToolCall, approved: Request | None) -> object:
+        session = self.session
+        session.conversation.save()
+
+        watch = session.undoer.watch(approved) if session.undoer and approved and approved.changes else nullcontext()
+        with watch as cover:
+            if cover and approved:
+                self.check_cover(approved, cover.complete, cover.warnings)
+            value = self.run_tool(call, approved)
+
+        if self.calls and self.calls[-1].call.id == call.id:
+            self.calls[-1].ran = True
+        return value
+
+    def check_cover(self, request: Request, complete: bool, warnings: list[str]) -> None:
+        """The disk may have filled since the call was allowed on the strength of undo."""
+        permissions = self.session.permissions
+        for warning in warnings:
+            self.session.warn(warning)
+
+        rested_on_undo = request in permissions.rests_on_undo
+        permissions.rests_on_undo.discard(request)
+        if rested_on_undo and not complete and permissions.decide_without_undo(request) is not True:
+            raise ToolError("Not run: it could not be undone, and the user did not approve it.")
+
+    def run_tool(self, call: ToolCall, approved: Request | None) -> object:
+        run = super().execute
+        if self.session.sandbox and call.name == "run_command":
+            return self.session.sandbox.run(call.arguments["command"], self.workspace, lambda: run(call, approved))
+        return run(call, approved)
+
+    def give_result(self, call: ToolCall, outcome: object) -> ToolResult:
+        if not self.calls or self.calls[-1].call is not call:  # caught as a loop
+            self.calls.append(CallRecord(call, refused=True))
+        record = self.calls[-1]
+        record.value = outcome
+        self.note_on_receipt(record)
+
+        if record.ran and (instructions := self.instructions_for(call)):
+            outcome = (*outcome, instructions) if isinstance(outcome, tuple) else (outcome, instructions)
+        result = super().give_result(call, outcome)
+
+        if len(self.result_steps[call.id]["result"]) > 1:  # or a reply that reads a hundred photos would hold them all
+            self.limit_media()
+        return result
+
+    def note_on_receipt(self, record: CallRecord) -> None:
+        receipt, call = self.session.accounts.receipt, record.call
+        failed = isinstance(record.value, Failure)
+
+        if call.name in EDIT_TOOLS and not record.refused:
+            path = str(call.arguments.get("path"))
+            (receipt.add_failed_edit if failed else receipt.add_edit)(path)
+        elif record.ran and (call.name == "run_command" or (record.request and record.request.command)):
+            receipt.add_command(call.arguments["command"], getattr(record.value, "exit_code", 0))
+
+    def instructions_for(self, call: ToolCall) -> str:
+        if call.name == "read_file":
+            return self.folder_instructions.for_path(self.workspace.resolve(call.arguments["path"]))
+        if call.name == "run_command":
+            return self.folder_instructions.for_command(call.arguments["command"])
+        return ""
+
+
+class Finished(Exception):
+    """A reply's end. StopIteration itself cannot pass through a generator."""
+
+    def __init__(self, steps: list[Json]) -> None:
+        self.steps = steps

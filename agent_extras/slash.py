@@ -1,0 +1,194 @@
+"""The slash commands that need no terminal, so that an editor has them too. They return what there is to show."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from agent import Gemini, Notice, UsageError
+from agent_extras.options import THINKING_CHOICES, THINKING_LEVELS
+from agent_extras.permissions import as_words
+from agent_extras.session import Session
+from agent_extras.skills import Skill
+from agent_extras.undo import diff_lines
+
+Line = tuple[str, str]  # its text, and its style
+
+PLAN_ACCEPTED = "The plan is accepted. Carry it out."
+
+
+@dataclass
+class Response:
+    lines: list[Line] = field(default_factory=list)
+    task: str = ""  # for the front end to run next
+    draft: str = ""  # to put in the input line
+    exit_code: int = 0
+
+
+@dataclass(frozen=True)
+class Command:
+    description: str
+    run: Callable[[str], Response]
+    takes: str = ""  # a hint at its argument; with none, an argument is refused
+
+    def __call__(self, words: str) -> Response:
+        """Raises UsageError with what to do."""
+        if words.strip() and not self.takes:
+            raise UsageError("That command takes no argument.")
+        return self.run(words.strip())
+
+
+def slash_commands(session: Session) -> dict[str, Command]:
+    table = [
+        # name, the extra that it belongs to, function, argument, description
+        ("/clear", "", clear, "", "start a new conversation"),
+        ("/model", "", model, "[NAME]", "show the model, or switch to the one named"),
+        ("/thinking", "introspection", thinking, "[LEVEL]", "show or set how hard the model thinks"),
+        ("/plan", "allow", plan, "[TASK]", "work read-only, towards a plan that you can accept"),
+        ("/allow", "allow", allow, "[WORDS | revoke WORDS]", "list, add or revoke commands that run unasked"),
+        ("/diff", "undo", diff, "[PATH… | all]", "show the changes of the last task, of some paths, or all"),
+        ("/undo", "undo", undo, "[PATH…]", "take back the last task's changes, or just these paths"),
+        ("/redo", "undo", redo, "", "reverse the last /undo or /rewind"),
+        ("/rewind", "conversations", rewind, "[N [keep]]", "take back the last N tasks, conversation and files"),
+        ("/compact", "compaction", compact, "", "summarise the older part of the conversation"),
+        ("/tools", "introspection", list_tools, "", "list the tools"),
+        ("/mcp", "mcp_servers", list_servers, "", "list the MCP servers and their tools"),
+    ]
+    commands = {
+        name: Command(description, partial(function, session), takes)
+        for name, extra, function, takes, description in table
+        if session.options.has(extra)
+    }
+    for name, skill in session.skills.items():
+        description = " ".join(skill.description.split())[:70]
+        commands.setdefault(f"/{name}", Command(description, partial(use_skill, skill), "[words]"))
+    return commands
+
+
+def plainly(*texts: str, exit_code: int = 0) -> Response:
+    return Response([(text, "") for text in texts], exit_code=exit_code)
+
+
+def split(words: str) -> list[str]:
+    try:
+        return shlex.split(words)
+    except ValueError:  # such as an apostrophe in a name
+        return [words]
+
+
+def clear(session: Session, _: str) -> Response:
+    session.agent.clear()
+    return Response([("A new conversation.", "dim")])
+
+
+def model(session: Session, name: str) -> Response:
+    if len(name.split()) > 1:
+        raise UsageError("/model takes one name.")
+    session.agent.model.name = name or session.agent.model.name
+    return plainly(f"Model: {session.agent.model.name}")
+
+
+def thinking(session: Session, level: str) -> Response:
+    current = session.agent.model
+    levels = THINKING_LEVELS if isinstance(current, Gemini) else THINKING_CHOICES
+    if level.lower() in (*levels, "default"):
+        current.thinking = None if level.lower() == "default" else level.lower()
+    elif level:
+        raise UsageError(f"The level must be {', '.join(levels)} or default.")
+    return plainly(f"Thinking: {current.thinking or 'default'}")
+
+
+def plan(session: Session, task: str) -> Response:
+    if session.mode == "plan" and not task:
+        session.mode = "ask"
+        return plainly("Planning is off.")
+
+    session.mode = "plan"
+    return Response([("Planning: nothing changes until you accept a plan. /plan ends it.", "dim")], task=task)
+
+
+def allow(session: Session, words: str) -> Response:
+    remembered = session.permissions.remembered
+    if not remembered:
+        raise UsageError("This session remembers no commands.")
+
+    verb, _, rest = words.partition(" ")
+    if verb in ("revoke", "remove"):
+        return revoke(session, rest.strip())
+    if words:
+        [prefix] = as_words([rest if verb == "add" else words])
+        remembered.add(prefix)
+        return plainly(f"Allowed in this workspace, for good: {shlex.join(prefix)}")
+
+    lines = [f"{number:>2}  {shlex.join(prefix)}" for number, prefix in enumerate(remembered.list(), 1)]
+    lines += [f"    {shlex.join(prefix)}  (--allow)" for prefix in as_words(session.options.allow)]
+    lines += [f"    {' '.join(scope.split())}  (until you exit)" for scope in sorted(session.permissions.granted)]
+    response = plainly(*lines or ["No command is allowed in advance."])
+    response.lines.append(("/allow WORDS adds one. /allow revoke WORDS, or its number, takes one back.", "dim"))
+    return response
+
+
+def revoke(session: Session, words: str) -> Response:
+    remembered = session.permissions.remembered
+    assert remembered
+    numbered = {str(number): prefix for number, prefix in enumerate(remembered.list(), 1)}
+    [prefix] = as_words([numbered.get(words, words)])
+    if not remembered.remove(prefix):
+        raise UsageError(f"{shlex.join(prefix)} is not remembered. /allow lists those that are.")
+    return plainly(f"Revoked: {shlex.join(prefix)}")
+
+
+def diff(session: Session, words: str) -> Response:
+    changes = session.diff(whole_conversation=True) if words == "all" else session.diff(*paths_in(session, words))
+    return Response(list(diff_lines(changes)))
+
+
+def undo(session: Session, words: str) -> Response:
+    outcome = session.undo(*paths_in(session, words))
+    return plainly(*outcome.lines(), exit_code=outcome.exit_code)
+
+
+def paths_in(session: Session, words: str) -> list[str]:
+    """They may be quoted, or completed with @. All the words together may also be one name with spaces."""
+    if words and session.agent.workspace.resolve(words).exists():
+        return [words]
+    return [path if session.agent.workspace.resolve(path).exists() else path.removeprefix("@") for path in split(words)]
+
+
+def redo(session: Session, _: str) -> Response:
+    outcome = session.redo()
+    return plainly(*outcome.lines(), exit_code=outcome.exit_code)
+
+
+def rewind(session: Session, words: str) -> Response:
+    match words.split():
+        case []:
+            newest_first = reversed(session.conversation.tasks())
+            lines = [f"{n:>2}  {' '.join(task.text.split())[:90]}" for n, task in enumerate(newest_first, 1)]
+            return plainly(*lines, "/rewind N takes back the last N. /rewind N keep leaves the files as they are.")
+        case [number] | [number, "keep"] as given if number.isdecimal():
+            done = session.rewind(int(number), keep_files="keep" in given)
+            return Response([(line, "") for line in done.lines()], draft=done.text, exit_code=done.exit_code)
+    raise UsageError("/rewind takes the number of tasks, and then `keep` if the files are to stay.")
+
+
+def compact(session: Session, _: str) -> Response:
+    return plainly(*(event.text for event in session.compact() if isinstance(event, Notice)))
+
+
+def list_tools(session: Session, _: str) -> Response:
+    response = Response()
+    for tool in session.agent.tools.values():
+        response.lines += [(tool.name, "bold"), (f"  {' '.join(tool.description.split())[:160]}", "dim")]
+    return response
+
+
+def list_servers(session: Session, _: str) -> Response:
+    session.start()
+    session.agent.workspace.cancelled.clear()
+    session.servers.update_tools(session.agent.tools, session.agent.workspace.cancelled)
+    return plainly(*session.servers.describe())
+
+
+def use_skill(skill: Skill, words: str) -> Response:
+    return Response(task=skill.task(words))
