@@ -313,7 +313,7 @@ Do the task yourself by calling them, without explaining how or asking first.
 - Answer briefly, in the user's language.
 
 System: {system}. Shell: {shell}. Workspace: {root}
-{situation}
+{briefing}
 You have access to these files. If the task needs a tool, start with the tool call, with no text before it."""
 LOOP_WARNING = "Not run: you are repeating calls that give the same results. Try another way, or say what blocks you."
 UNSIGNED_THOUGHT = {"type": "thought", "signature": "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="}  # Google's stand-in
@@ -321,8 +321,8 @@ UNSIGNED_THOUGHT = {"type": "thought", "signature": "c2tpcF90aG91Z2h0X3NpZ25hdHV
 
 def system_instruction(root: Path) -> str:
     shell = Path(tools.shell_argv("", root)[0]).stem
-    situation = abler("situation", lambda _: time.strftime("Date: %Y-%m-%d."))(root)
-    parts = [INSTRUCTION.format(system=sys.platform, shell=shell, root=root, situation=situation)]
+    briefing = abler("briefing", lambda _: time.strftime("Date: %Y-%m-%d."))(root)
+    parts = [INSTRUCTION.format(system=sys.platform, shell=shell, root=root, briefing=briefing)]
 
     folders = [root, *root.parents]
     top = Workspace(next((folder for folder in folders if os.path.exists(folder / ".git")), root))

@@ -492,12 +492,12 @@ def shell_argv(command: str, root: Path | None = None) -> list[str]:
 class Job:
     """A running command. A thread drains its output, so that a server never blocks on it."""
 
-    def __init__(self, command: str, workspace: Workspace) -> None:
+    def __init__(self, command: str, workspace: Workspace, **variables: str) -> None:
         self.head, self.tail = bytearray(), bytearray()
         self.on_output = workspace.on_output
         streams: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         # In its own session it has no terminal to ask a password on, and can be ended as a whole.
-        argv, environment = workspace.launcher(command), command_environment()
+        argv, environment = workspace.launcher(command), command_environment() | variables
         self.process = subprocess.Popen(argv, cwd=workspace.root, env=environment, start_new_session=True, **streams)
 
         workspace.processes[:] = [*filter(groups_of, workspace.processes), self.process]

@@ -7,7 +7,9 @@ import tools
 from agent import Agent, Notice, explain
 from agent_extras.events import Events
 
-MENTION = re.compile(r'(?<![A-Za-z0-9_@./])@(?:"([^"\n]+)"|([^\s，。？！]+))')  # @a.txt or @"my notes", but not me@a.org
+MENTION = re.compile(
+    r'(?<![A-Za-z0-9_@./])@(?:"([^"\n]+)"|([^\s，。？！]+))'
+)  # @a.txt or @"my notes", but not me@a.org
 LOOKS_LIKE_PATH = re.compile(r"/|\.\w+$")  # unlike @someone and @decorator
 PUNCTUATION = ".,;:!?)'\""
 

@@ -9,22 +9,10 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Protocol
 
-from agent import (
-    ContextFull,
-    Event,
-    ModelError,
-    Notice,
-    Reply,
-    RunawayGuard,
-    TryAgain,
-    Usage,
-    block_of,
-    blocks_of,
-    is_input,
-    text_of,
-    watched,
-)
-from tools import Json, Tool, Workspace, checklist
+from agent import ContextFull, Event, ModelError, Notice, Reply, TryAgain, Usage, block_of, blocks_of, observe, text_of
+from agent_extras.history import checklist, is_input
+from agent_extras.runaway import RunawayGuard
+from tools import Json, Tool, Workspace
 
 Events = Generator[Event, None, None]
 
@@ -75,7 +63,7 @@ class Compactor:
         remedies = [self.compact, self.trim_all]
         while True:
             try:
-                return (yield from watched(ask(), self.count))
+                return (yield from observe(ask(), self.count))
             except ContextFull:
                 before = size(self.agent.history)
                 while remedies and size(self.agent.history) == before:
@@ -154,7 +142,7 @@ class Compactor:
 
 def quietly(reply: Reply) -> Reply:
     """A summary is paid for like any reply, but its text is not the model's answer."""
-    with closing(watched(reply, RunawayGuard().add)) as events:
+    with closing(observe(reply, RunawayGuard().add)) as events:
         while True:
             try:
                 event = next(events)

@@ -60,7 +60,10 @@ def run_check(session: Session) -> Generator[Event, None, Objection | None]:
 
     result.extra["check"] = "failed"
     yield Notice(f"The check failed. {abridge(report, 7)}")
-    return "check_failed", f"The task is not done: the check `{check}` fails. Fix the cause.\n{tools.limit_result(report)}"
+    return (
+        "check_failed",
+        f"The task is not done: the check `{check}` fails. Fix the cause.\n{tools.limit_result(report)}",
+    )
 
 
 def validate_answer(session: Session) -> Generator[Event, None, Objection | None]:

@@ -66,7 +66,13 @@ def make_parser(without: Collection[str] = ()) -> argparse.ArgumentParser:
     prefixes = {"action": "append", "type": prefix, "metavar": "WORDS"}
     add("direct", "--direct", "post to Gemini without its SDK, which starts much quicker")
     add("openai_compatible", "--base-url", "use this OpenAI-compatible endpoint (or set LLM_BASE_URL)", metavar="URL")
-    add("openai_compatible", "--temperature", "for that endpoint; 0 steadies a small model", type=temperature, metavar="T")
+    add(
+        "openai_compatible",
+        "--temperature",
+        "for that endpoint; 0 steadies a small model",
+        type=temperature,
+        metavar="T",
+    )
 
     add("sandbox", "--sandbox", "confine commands (Linux, bubblewrap), and run them and edits unasked")
     add("allow", "--allow", "run commands that begin with these words unasked (repeatable)", **prefixes)
@@ -84,7 +90,13 @@ def make_parser(without: Collection[str] = ()) -> argparse.ArgumentParser:
     add("conversations", "--no-save", "keep no record of this conversation")
     add("compaction", "--compact-at", "summarise above this (default: 200000)", type=positive(int), metavar="TOKENS")
     add("replay", "--replay", "show a saved conversation (file or ID) or a --json trace", metavar="FILE")
-    add("replay", "--export", "with --replay: write it as markdown or atif", choices=["markdown", "atif"], metavar="FORM")
+    add(
+        "replay",
+        "--export",
+        "with --replay: write it as markdown or atif",
+        choices=["markdown", "atif"],
+        metavar="FORM",
+    )
 
     add("undo", "--undo", "take back the last task that changed the workspace, and exit")
     add("undo", "--redo", "reverse the last undo, and exit")

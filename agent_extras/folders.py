@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tools
 from agent import UsageError, explain
-from agent_extras.files.text import decode
+from agent_extras.files.text import decode, read_start
 from tools import Json
 
 
@@ -44,7 +44,7 @@ def save_private(file: Path, text: str) -> None:
 def read_text(file: Path) -> str:
     """A file that a person wrote, in whatever form their editor saved it."""
     try:
-        document = decode(tools.read_start(file)[0])
+        document = decode(read_start(file)[0])
     except (OSError, tools.ToolError) as error:
         raise UsageError(f"Cannot read {file}: {getattr(error, 'strerror', None) or explain(error)}") from None
     if not document:

@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 
 import tools
+from agent_extras.commands import SERVER_ADVICE
 from agent_extras.files.repositories import git_folder, read_control_file, repository_top
-from agent_extras.files.text import decode
+from agent_extras.files.text import decode, read_start
 from tools import ToolError, Workspace
 
 FILE_NAMES = ("AGENTS.md", "GEMINI.md")
@@ -67,7 +68,7 @@ class FolderInstructions:
 
         name = file.relative_to(self.workspace.root).as_posix()
         try:
-            document = decode(tools.read_start(file)[0])
+            document = decode(read_start(file)[0])
         except (OSError, ToolError):
             document = None
 
@@ -76,6 +77,11 @@ class FolderInstructions:
         if not document.plain.strip():
             return ""
         return f"The project's instructions for this folder, from {name}:\n{tools.limit_result(document.plain.strip())}"
+
+
+def briefing(root: Path) -> str:
+    """For the system instruction."""
+    return f"{situation(root)}\nEach command starts afresh: cd and variables do not last. {SERVER_ADVICE}"
 
 
 def situation(root: Path) -> str:

@@ -9,7 +9,7 @@ ABLER = {
     "Parts": "parts",  # what the six tools stand on
     "conform": "arguments",  # how a call's arguments are checked
     "powershell_script": "commands.powershell",
-    "situation": "instructions",  # the date and the branch
+    "briefing": "instructions",  # the date, the branch, and how commands run
     "guard_reply": "runaway",
     "on_vertex": "gemini.client",
     "make_client": "gemini.client",

@@ -100,4 +100,6 @@ def check_references(schema: Json) -> None:
         try:
             resolver.lookup(reference)
         except referencing.exceptions.Unresolvable:
-            raise UsageError(f"The schema refers to {reference}, which is not in it. A $ref is never fetched.") from None
+            raise UsageError(
+                f"The schema refers to {reference}, which is not in it. A $ref is never fetched."
+            ) from None

@@ -3,10 +3,6 @@
 Each imports its module on use, so that a task pays only for the tools that it calls.
 """
 
-import functools
-import shutil
-import tempfile
-import weakref
 from pathlib import Path
 
 import tools
@@ -21,14 +17,6 @@ class Parts(tools.Parts):
     @staticmethod
     def end_processes(processes: list[tools.Process], force: bool = True) -> None:
         commands.end_processes(processes)
-
-    @functools.cached_property
-    def logs(self) -> Path:
-        """A private folder for commands' output, which lasts as long as the workspace."""
-        folder = Path(tempfile.mkdtemp(prefix="gemloop-")).resolve()
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        self.workspace.readable.append(folder)
-        return folder
 
     def find(self, path: str) -> Path:
         place = self.workspace.resolve(path)

@@ -1,25 +1,13 @@
 """The helper programs that gemloop itself runs, unasked."""
 
 import os
-import shutil
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tools import command_environment
+from tools import command_environment, find_program
 
 __all__ = ["find_program", "git"]
-
-
-def find_program(name: str, root: Path) -> str | None:
-    """A program from the PATH, but never from the workspace, where anyone may have put one of that name."""
-    suffix = ".exe" if sys.platform == "win32" else ""
-    for folder in filter(os.path.isabs, os.get_exec_path()):
-        program = shutil.which(os.path.join(folder, name + suffix))
-        if program and not any(place.is_relative_to(root) for place in (Path(folder), Path(program).resolve())):
-            return program
-    return None
 
 
 def git(folder: Path, *arguments: str) -> str | None:

@@ -37,7 +37,9 @@ class Rewind:
         lines = [line for outcome in self.files for line in outcome.lines()] + self.notes
         count = "1 task" if len(self.tasks) == 1 else f"{len(self.tasks)} tasks"
         if self.tasks:
-            lines.append(f"Took back {count}. /redo reverses that." if self.action == "rewind" else f"Restored {count}.")
+            lines.append(
+                f"Took back {count}. /redo reverses that." if self.action == "rewind" else f"Restored {count}."
+            )
         return lines
 
 

@@ -145,7 +145,9 @@ class Session:
         if options.has("mcp_servers"):
             files = [Path(file).expanduser() for file in options.mcp_config]
             found = configured_servers(root, files, options.settings, self.warn, self.front_end.agrees)
-            self.servers = self.exit_stack.enter_context(Servers(found | options.mcp_servers, options.mcp_timeout, root))
+            self.servers = self.exit_stack.enter_context(
+                Servers(found | options.mcp_servers, options.mcp_timeout, root)
+            )
         self.started = True
 
     def load_model(self) -> None:
@@ -280,7 +282,9 @@ class Session:
             self.agent.result.extra |= self.accounts.receipt.fields(changes)
 
     def has_running_command(self) -> bool:
-        return any(map(is_running, self.agent.workspace.processes)) or any(map(Session.has_running_command, self.children))
+        return any(map(is_running, self.agent.workspace.processes)) or any(
+            map(Session.has_running_command, self.children)
+        )
 
     def warn(self, text: str) -> None:
         notice = Notice(text)

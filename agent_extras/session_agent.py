@@ -156,7 +156,9 @@ class SessionAgent(Agent):
                 raise Finished(end.value) from None
             except Empty:
                 minutes = (time.monotonic() - began) / 60
-                yield Notice(f"The model has been silent for {minutes:.0f} min. That can be normal, so it is waited for.")
+                yield Notice(
+                    f"The model has been silent for {minutes:.0f} min. That can be normal, so it is waited for."
+                )
             else:
                 return event
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import tools
-from agent import App, UsageError
+from agent import UsageError
 from agent_extras.folders import read_text
 from tools import Workspace
 
@@ -107,10 +107,3 @@ def parse_yaml(text: str) -> dict[str, object]:
     except (yaml.YAMLError, RecursionError):
         return {}
     return fields if isinstance(fields, dict) else {}
-
-
-def attach(app: App) -> None:
-    """Skills as an extra of the App."""
-    skills = find_skills(app.agent.workspace, lambda text: app.terminal.say(text, "yellow"), own=True)
-    if paragraph := describe_skills(skills):
-        app.agent.system += f"\n\n{paragraph}"

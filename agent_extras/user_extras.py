@@ -8,8 +8,30 @@ import agent_extras
 from agent import App
 
 BUILT_IN = frozenset(
-    """openai_compatible settings keys allow skills mcp_servers sandbox compaction check attachments undo receipt markdown
-    line_editor drafts introspection conversations replay web direct output_schema acp""".split()
+    [
+        "openai_compatible",
+        "settings",
+        "keys",
+        "allow",
+        "skills",
+        "mcp_servers",
+        "sandbox",
+        "compaction",
+        "check",
+        "attachments",
+        "undo",
+        "receipt",
+        "markdown",
+        "line_editor",
+        "drafts",
+        "introspection",
+        "conversations",
+        "replay",
+        "web",
+        "direct",
+        "output_schema",
+        "acp",
+    ]
 )
 
 

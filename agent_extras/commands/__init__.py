@@ -1,8 +1,16 @@
 """The abler way to run a command: its output is logged and tidied, and it is ended politely."""
 
-from agent_extras.commands.job import SERVER_ADVICE, LoggedJob, last_output
+from agent_extras.commands.job import SERVER_ADVICE, LoggedJob, last_output, logs_of
 from agent_extras.commands.output import last_state
-from agent_extras.commands.processes import end_processes, stop_command
-from tools import is_running
+from agent_extras.commands.processes import end_processes, is_running, stop_command
 
-__all__ = ["SERVER_ADVICE", "LoggedJob", "end_processes", "is_running", "last_output", "last_state", "stop_command"]
+__all__ = [
+    "SERVER_ADVICE",
+    "LoggedJob",
+    "end_processes",
+    "is_running",
+    "last_output",
+    "last_state",
+    "logs_of",
+    "stop_command",
+]

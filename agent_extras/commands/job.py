@@ -1,18 +1,25 @@
 """A running command whose output goes to a log, so that a server's, or a long one, can be read later."""
 
 import codecs
+import shutil
 import sys
+import tempfile
 import threading
 import time
+import weakref
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from agent_extras.cancelling import POLL_SECONDS
 from agent_extras.commands.output import as_text
-from agent_extras.commands.processes import stop_command
-from tools import PAGE_BYTES, Job, Workspace, is_running, scrub
+from agent_extras.commands.processes import is_running, stop_command
+from agent_extras.shell import variables_for
+from tools import PAGE_BYTES, Job, Workspace, scrub
 
 LOG_BYTES = 50_000_000
 KEPT_BYTES = 2**20  # in memory, of each end of the output
+LOG_FOLDERS: weakref.WeakKeyDictionary[Workspace, Path] = weakref.WeakKeyDictionary()
 
 BASH_ADVICE = "End a server's command with &."
 # PowerShell's own & makes a job, which dies with the shell that started it.
@@ -25,15 +32,20 @@ SERVER_ADVICE = POWERSHELL_ADVICE if sys.platform == "win32" else BASH_ADVICE
 
 class LoggedJob(Job):
     def __init__(self, command: str, workspace: Workspace) -> None:
-        self.log = workspace.logs / f"command-{time.perf_counter_ns():016x}.log"  # the names sort by age
+        self.log = logs_of(workspace) / f"command-{time.perf_counter_ns():016x}.log"  # the names sort by age
         with suppress(OSError):  # on a full disk, the command may be the very one that makes room
-            workspace.logs.mkdir(mode=0o700, exist_ok=True)  # something may have cleaned the temporary folder
+            logs_of(workspace).mkdir(mode=0o700, exist_ok=True)  # something may have cleaned the temporary folder
             self.log.touch()
 
         self.size = 0
         self.decoder = codecs.getincrementaldecoder("utf-8")("replace")  # a chunk may end within a character
         self.processes = workspace.processes
-        super().__init__(command, workspace)
+        super().__init__(command, workspace, **variables_for(command, workspace))
+
+    def drain(self, pipe: Any) -> None:
+        with pipe:
+            while chunk := pipe.read1(65536):
+                self.keep(chunk)
 
     def keep(self, chunk: bytes) -> None:
         if self.size < LOG_BYTES:
@@ -96,7 +108,16 @@ class LoggedJob(Job):
         return "taskkill /T /F /PID <its id>" if sys.platform == "win32" else stop_command(self.process)
 
 
+def logs_of(workspace: Workspace) -> Path:
+    """A private folder that the model may read. It is made on first use, and lasts as long as the workspace."""
+    if workspace not in LOG_FOLDERS:
+        folder = LOG_FOLDERS[workspace] = Path(tempfile.mkdtemp(prefix="gemloop-")).resolve()
+        weakref.finalize(workspace, shutil.rmtree, folder, ignore_errors=True)
+        workspace.readable.append(folder)
+    return LOG_FOLDERS[workspace]
+
+
 def last_output(workspace: Workspace) -> str:
     """All that the latest command has written, up to the log's limit. It is "" before the first command."""
-    latest = max(workspace.logs.glob("command-*.log"), default=None)
+    latest = max(logs_of(workspace).glob("command-*.log"), default=None)
     return scrub(as_text(latest.read_bytes())) if latest else ""

@@ -2,8 +2,8 @@
 
 import re
 
+from agent import CONTROL_CODE
 from agent_extras.files.text import decode
-from tools import CONTROL_CODE
 
 CURSOR_UP = re.compile(r"\x1b\[(\d{0,4})[AF]")  # such as ESC [2A, for two rows
 TO_LINE_START = re.compile(r"\r|\x1b\[[01]?G")

@@ -10,12 +10,17 @@ from tools import Process
 GRACE_SECONDS = 1.0
 
 
+def is_running(process: Process) -> bool:
+    """Whether it lives, or anything that it started."""
+    return process.poll() is None or bool(tools.groups_of(process))
+
+
 def end_processes(processes: list[Process]) -> None:
     """Politely at first, so that programs can clean up. After a second, or a second Ctrl-C, by force."""
     with suppress(KeyboardInterrupt):
         tools.end_processes(processes, force=False)
         deadline = time.monotonic() + GRACE_SECONDS
-        while any(map(tools.is_running, processes)) and time.monotonic() < deadline:
+        while any(map(is_running, processes)) and time.monotonic() < deadline:
             time.sleep(0.01)
 
     tools.end_processes(processes, force=True)

@@ -4,8 +4,7 @@ Start with conversation.py. docs/conversations.md describes the file.
 """
 
 from agent_extras.conversations.conversation import Conversation, Resumed
-from agent_extras.conversations.legacy import add_arguments, attach
 from agent_extras.conversations.listing import Summary, list_saved
 from agent_extras.conversations.timeline import Rewound, Task
 
-__all__ = ["Conversation", "Resumed", "Rewound", "Summary", "Task", "add_arguments", "attach", "list_saved"]
+__all__ = ["Conversation", "Resumed", "Rewound", "Summary", "Task", "list_saved"]

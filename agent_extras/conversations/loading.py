@@ -4,9 +4,10 @@ import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
-from agent import UNSIGNED_THOUGHT, ToolCall, block_of, blocks_of, is_input, result_step, text_of
+from agent import UNSIGNED_THOUGHT, ToolCall, block_of, blocks_of, result_step, text_of
 from agent_extras.conversations.journal import field, read_records
 from agent_extras.conversations.timeline import State, Timeline
+from agent_extras.history import is_input
 from tools import Failure, Json, PlanItem
 
 REQUIRED_FIELDS: dict[str, dict[str, type]] = {

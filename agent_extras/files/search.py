@@ -10,6 +10,7 @@ from pathlib import Path
 
 import tools
 from agent_extras.cancelling import interruptibly
+from agent_extras.files.text import read_start
 from tools import Failure, ToolError, Workspace
 
 SEARCH_SECONDS = 30.0
@@ -21,7 +22,7 @@ START_WORKER = f"import sys; sys.path.insert(0, sys.argv[1]); from {__package__}
 def find(pattern: str, start: Path, glob: str, context: int, workspace: Workspace) -> str:
     """The lines that match, as `name:number: text`, or the files' names if the pattern is empty."""
     if not start.is_dir():
-        tools.read_start(start)  # to fail with the cause, if this is a pipe or cannot be read
+        read_start(start)  # to fail with the cause, if this is a pipe or cannot be read
 
     query = {"pattern": pattern, "start": str(start), "glob": glob, "context": context, "root": str(workspace.root)}
     worker = subprocess.Popen(

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from agent_extras.files.search_listing import Glob, files_under
 from agent_extras.files.search_sieve import Sieve
-from agent_extras.files.text import decode
-from tools import EDIT_BYTES, PAGE_BYTES, PAGE_LINES, ToolError, is_secret, numbered_lines, read_start, scrub
+from agent_extras.files.text import decode, numbered_lines, read_start
+from tools import EDIT_BYTES, PAGE_BYTES, PAGE_LINES, ToolError, is_secret, scrub
 
 OUTPUT_BYTES = PAGE_BYTES - 2000
 LINE_WIDTH = 300

@@ -28,7 +28,9 @@ def fetch_reply(model: Gemini, body: Json) -> Reply:
                 steps = []
                 yield Notice(f"The reply hit {USUAL_CAP:,} tokens. It starts over, with room for {RAISED_CAP:,}.")
         elif status != "requires_continuation" or not token:
-            reason = end.get("errors") or end.get("error") or {"code": status, "message": f"The reply ended as {status}"}
+            reason = (
+                end.get("errors") or end.get("error") or {"code": status, "message": f"The reply ended as {status}"}
+            )
             raise judge(Fault.of(None, reason, history=body["input"]))
 
         if token:

@@ -18,8 +18,10 @@ from mcp_types import Tool as ListedTool
 
 import tools
 from agent_extras.cancelling import POLL_SECONDS
+from agent_extras.files.text import digest
 from agent_extras.mcp_servers.connection import Connection
 from agent_extras.mcp_servers.schemas import simplify
+from agent_extras.readers import as_image
 from tools import Failure, Json, Tool, ToolError, Workspace
 
 NAME_LENGTH, DESCRIPTION_LENGTH = 64, 2000
@@ -102,7 +104,7 @@ def tool_name(server: str, tool: str) -> str:
     if name[0].isdigit() or name[0] == "-":
         name = f"_{name}"
     if len(name) > NAME_LENGTH:
-        name = f"{name[: NAME_LENGTH - 9]}_{tools.digest(name.encode())[:8]}"
+        name = f"{name[: NAME_LENGTH - 9]}_{digest(name.encode())[:8]}"
     return name
 
 
@@ -121,7 +123,7 @@ def part_of(block: Any) -> object:
     if block.type == "image":
         with suppress(ValueError):
             data = base64.b64decode(block.data)
-            if image := tools.as_image(data, len(data)):
+            if image := as_image(data, len(data)):
                 return image
 
     inner = getattr(block, "resource", block)

@@ -5,7 +5,6 @@ confinement.py runs a session's commands. rehearsal.py runs one on an overlay, f
 """
 
 from agent_extras.sandbox.confinement import INSTRUCTION, Sandbox
-from agent_extras.sandbox.legacy import add_arguments, attach
 from agent_extras.sandbox.rehearsal import CannotRehearse, Rehearsal, rehearse
 
-__all__ = ["INSTRUCTION", "CannotRehearse", "Rehearsal", "Sandbox", "add_arguments", "attach", "rehearse"]
+__all__ = ["INSTRUCTION", "CannotRehearse", "Rehearsal", "Sandbox", "rehearse"]

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import tools
 from agent import UsageError
+from agent_extras.commands import stop_command
 from agent_extras.programs import find_program
 from agent_extras.sandbox import bubblewrap
 from agent_extras.sandbox.scratch import scratch_folder
@@ -73,7 +74,7 @@ class Sandbox:
     def run(self, command: str, workspace: Workspace, run_it: Callable[[], object]) -> object:
         """Carry out one call of run_command. `run_it` runs the command, by a launcher that is `argv`."""
         # A server's group is known by its number outside the sandbox, so it is stopped from there.
-        servers = [process for process in list(workspace.processes) if command.strip() == tools.stop_command(process)]
+        servers = [process for process in list(workspace.processes) if command.strip() == stop_command(process)]
         if servers:
             tools.end_processes(servers)
             return "Exit code 0\nStopped."

@@ -10,7 +10,6 @@ on disk      ledger -> tasks, store and states, with upkeep to prune them
 from agent_extras.undo.changes import FileDiff, diff_lines, pair_moves, some_of, summary_lines
 from agent_extras.undo.describing import TaskChanges
 from agent_extras.undo.history import Outcome
-from agent_extras.undo.legacy import add_arguments, attach
 from agent_extras.undo.recorder import Cover
 from agent_extras.undo.service import Undo
 
@@ -20,8 +19,6 @@ __all__ = [
     "Outcome",
     "TaskChanges",
     "Undo",
-    "add_arguments",
-    "attach",
     "diff_lines",
     "pair_moves",
     "some_of",
