@@ -495,10 +495,15 @@ class Job:
     def __init__(self, command: str, workspace: Workspace, **variables: str) -> None:
         self.head, self.tail = bytearray(), bytearray()
         self.on_output = workspace.on_output
-        streams: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        # In its own session it has no terminal to ask a password on, and can be ended as a whole.
-        argv, environment = workspace.launcher(command), command_environment() | variables
-        self.process = subprocess.Popen(argv, cwd=workspace.root, env=environment, start_new_session=True, **streams)
+        self.process = subprocess.Popen(
+            workspace.launcher(command),
+            cwd=workspace.root,
+            env=command_environment() | variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # so it has no terminal to ask a password on, and can be ended as a whole
+        )
 
         workspace.processes[:] = [*filter(groups_of, workspace.processes), self.process]
         self.reader = threading.Thread(target=self.drain, args=[self.process.stdout], daemon=True)
@@ -640,7 +645,7 @@ class Parts:
 
     PLAIN_READ = re.compile(r"(ls|pwd|cat|head|wc|echo)( -[1-9acdhlnw]+| [\w./][\w./-]*)*")  # such as: wc -l a.py
     OTHER_ENCODING = re.compile(rb"""(?i)(coding[:=]|charset=) *["']?(?!utf-?8)\w""")  # such as: coding: latin-1
-    job = Job
+    job: type[Job] = Job
     save = staticmethod(save)
     end_processes = staticmethod(end_processes)
 

@@ -14,6 +14,7 @@ MOVED_FROM_AGENT = {
     "STOPS": "agent_extras.events:STOPS",
     "THINKING_LEVELS": "agent_extras.options:THINKING_LEVELS",
     "abridge": "agent_extras.events:abridge",
+    "diff_style": "agent_extras.files.diffs:diff_style",
     "is_input": "agent_extras.history:is_input",
     "read_delay": "agent_extras.faults:read_delay",
     "read_fault": "agent_extras.faults:read_fault",

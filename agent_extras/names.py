@@ -1,4 +1,4 @@
-"""All that agent.py and tools.py take from this package, through `tools.abler`. Each is imported when first asked for."""
+"""All that agent.py and tools.py take from this package, through `tools.abler`. Each is imported on first use."""
 
 import functools
 import importlib

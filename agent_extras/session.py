@@ -255,7 +255,8 @@ class Session:
 
         yield from map(Notice, self.servers.update_tools(agent.tools, agent.workspace.cancelled))
         undo_news = self.undoer.take_news() if self.undoer and agent.history and not self.parent else ""
-        for news in filter(None, [self.news, undo_news, self.output_schema and self.output_schema.instruction]):
+        wanted_form = self.output_schema.instruction if self.output_schema else ""
+        for news in filter(None, [self.news, undo_news, wanted_form]):
             agent.tell(news)
         self.news = ""
         yield from self.attach(*attach)

@@ -27,8 +27,8 @@ SILENCE_NOTICE_SECONDS = 60
 EDIT_TOOLS = ("write_file", "edit_file")
 STEERED = "the user has sent a new message, which may change what is wanted. Read it first."
 PLANNING = """\
-[Planning is on. Read and search, but change nothing. End with a short numbered plan: which files would change and how, \
-and how that would be checked. The user may then accept it.]"""
+[Planning is on. Read and search, but change nothing. End with a short numbered plan: which files would change \
+and how, and how that would be checked. The user may then accept it.]"""
 PLANNING_OVER = "[Planning is off. You may change things again.]"
 
 

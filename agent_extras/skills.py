@@ -51,7 +51,7 @@ def find_skills(workspace: Workspace, warn: Callable[[str], object], own: bool) 
                 workspace.readable.append(file.parent.resolve())
 
             try:
-                if workspace.why_private(str(file)):
+                if workspace.reach(str(file)) != "inside":
                     raise UsageError(f"{file} leads outside the workspace, or to a file that may hold secrets.")
                 skill = read_skill(file)
             except UsageError as error:

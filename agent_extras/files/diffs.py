@@ -66,3 +66,7 @@ def lines_of(before: bytes, after: bytes) -> tuple[list[str], list[str]]:
 def span(start: int, end: int) -> str:
     first_line = start + 1 if end > start else start
     return f"{first_line},{end - start}"
+
+
+def diff_style(line: str) -> str:
+    return {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "")

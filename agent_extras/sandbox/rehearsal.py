@@ -14,6 +14,7 @@ from pathlib import Path
 
 import tools
 from agent_extras.cancelling import POLL_SECONDS
+from agent_extras.commands import last_state
 from agent_extras.programs import find_program
 from agent_extras.sandbox import bubblewrap
 from agent_extras.sandbox.overlay import Overlay
@@ -195,4 +196,4 @@ def read_ends(file: Path) -> str:
             data += b"\n[... cut ...]\n"
             stream.seek(-OUTPUT_BYTES, os.SEEK_END)
         data += stream.read()
-    return tools.last_state(data.decode(errors="replace")).rstrip()
+    return last_state(data.decode(errors="replace")).rstrip()

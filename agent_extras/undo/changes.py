@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from agent import diff_style
+from agent_extras.files.diffs import diff_style
 
 Kind = Literal["deleted", "moved", "edited", "created"]
 KINDS: tuple[Kind, ...] = ("deleted", "moved", "edited", "created")  # what is likeliest to be regretted comes first
