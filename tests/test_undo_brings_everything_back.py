@@ -193,7 +193,7 @@ def test_where_commands_cannot_be_watched_edits_are_still_covered(place, home, m
         monkeypatch.setattr(survey, "MOST_FILES", 2)
         sh("touch 1 2 3")
     driver = Driver()
-    with pytest.raises(UsageError, match="cannot cover commands"):
+    with pytest.raises(UsageError, match="but not commands"):
         driver.recording.check()
     assert not driver.recording.prepare(command_request("ls")).complete
     assert driver.recording.prepare(edit_request("f")).complete

@@ -166,7 +166,7 @@ def test_ctrl_c_while_a_call_is_being_recorded_loses_nothing(driver):
     watch = driver.recording.watch(command_request("script"))
     watch.__enter__()
     sh("rm a; echo b > b")
-    with pytest.raises(KeyboardInterrupt), failing_after(1, interrupt, ["replace"]):
+    with pytest.raises(KeyboardInterrupt), failing_after(1, interrupt, ["write"]):
         watch.__exit__(None, None, None)
     driver.undo()
     assert os.listdir() == ["a"]
@@ -178,7 +178,7 @@ def test_a_full_disk_is_known_before_the_question_and_leaves_nothing_behind(driv
     def no_room():
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    with failing_after(3, no_room, ["replace"]):
+    with failing_after(3, no_room, ["write"]):
         cover = driver.recording.prepare(command_request("rm a"))
     assert not cover.complete and "No space left" in cover.warnings[0]
     assert not list(store_folder().glob("contents/*"))

@@ -9,15 +9,12 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import BinaryIO
 
 from agent_extras.undo.snapshots import Snapshot
-from agent_extras.undo.states import Change, LeftOut, State, States, blob_id, differences, state_from_json
-from agent_extras.undo.store import Store, lock, open_private
+from agent_extras.undo.states import EMPTY, Change, LeftOut, State, States, differences, state_from_json
+from agent_extras.undo.store import Store, lock, open_private, write_all
 from agent_extras.undo.tasks import Task
-
-EMPTY = blob_id(b"")
 
 
 @dataclass
@@ -28,18 +25,15 @@ class Call:
     began: int = 0  # by the disk's clock, with which files are stamped
     stream: BinaryIO | None = None
 
-    def announce(self, store: Store) -> None:
+    def announce(self, store: Store, before_as_json: bytes) -> None:
         """Put the call on record. On a full disk an empty file may be all that remains, and that still tells of it."""
         self.stream = open_private(store.folder / "running" / f"{self.task.id}-{os.urandom(4).hex()}")
         lock(self.stream, wait=False)
         self.began = os.fstat(self.stream.fileno()).st_mtime_ns
 
-        record = {"title": self.task.title, "head": self.task.head, "paths": self.paths, "before": self.before}
+        heading = json.dumps({"title": self.task.title, "head": self.task.head, "paths": self.paths})
         try:
-            # Unbuffered, or closing the file would try to write the rest.
-            data = memoryview(json.dumps(record).encode())
-            while data:
-                data = data[os.write(self.stream.fileno(), data) :]
+            write_all(self.stream, heading.encode() + b"\n" + before_as_json)
         except OSError:
             self.stream.truncate(0)
             raise
@@ -86,32 +80,34 @@ class Call:
         return old_contents - {state.content for state in self.before.values()} - {EMPTY}
 
 
-def running_files(store: Store) -> list[Path]:
+def others_calls(store: Store, own: list[Call]) -> list[str]:
+    """The files of all calls but these."""
+    folder = os.path.join(store.folder, "running")
     try:
-        return sorted((store.folder / "running").iterdir())
+        files = {os.path.join(folder, name) for name in os.listdir(folder)}
     except OSError:
         return []
+    return sorted(files - {str(call.stream.name) for call in own if call.stream})
 
 
-def abandoned_calls(store: Store) -> Iterator[tuple[Call, bool]]:
+def abandoned_calls(store: Store, own: list[Call]) -> Iterator[tuple[Call, bool]]:
     """Each call that was cut short, and whether its starting state is known."""
-    for file in running_files(store):
-        task = Task(file.name.partition("-")[0], "a task that could not be recorded")
+    for file in others_calls(store, own):
+        task = Task(os.path.basename(file).partition("-")[0], "a task that could not be recorded")
         if not task.id.isdecimal():
             continue
 
-        call = Call(task, [], stream=open_private(file))
-        assert call.stream
-        with call.stream:
-            if lock(call.stream, wait=False):
-                yield call, read_announcement(call, call.stream)
+        with open_private(file) as stream:
+            if lock(stream, wait=False):
+                call = Call(task, [], stream=stream)
+                yield call, read_announcement(call, stream)
 
 
 def read_announcement(call: Call, stream: BinaryIO) -> bool:
     stream.seek(0)
     try:
-        record = json.load(stream)
-        before = {path: state for path, fields in record["before"].items() if (state := state_from_json(fields))}
+        record, states = map(json.loads, stream.read().split(b"\n"))
+        before = {path: state for path, fields in states.items() if (state := state_from_json(fields))}
         call.task.title, call.task.head = record["title"], record["head"]
         call.paths, call.before = record["paths"], before
     except (ValueError, KeyError, TypeError, AttributeError):

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from agent_extras.files.diffs import unified_diff
 from agent_extras.files.text import decode
 from agent_extras.undo.changes import FileDiff, Kind, in_reading_order, pair_moves
-from agent_extras.undo.states import Change, LeftOut, State
+from agent_extras.undo.states import EMPTY, Change, LeftOut, State, States
 from agent_extras.undo.store import Store
+from agent_extras.undo.tasks import Task
 
 FILES_COUNTED = 200
 LARGEST_DIFFED = 1_000_000
@@ -37,15 +38,37 @@ class TaskChanges:
         return [change.path for change in self.changes if change.kind == kind]
 
 
+def task_changes(store: Store, task: Task) -> TaskChanges:
+    counts = line_counts(store, task.paths)
+    changes = describe(task.paths)
+    for change in changes:
+        change.counts = counts.get(change.path)
+
+    files = sorted(path for path, change in task.paths.items() if is_file(change))
+    return TaskChanges(changes, files, counts, outside=sorted(task.outside), unknown=sorted(task.unknown))
+
+
+def unwatched_folders(states: States) -> list[str]:
+    """A repository's changes show in its topmost entries, and a cache's do not matter."""
+    harmless = (None, LeftOut.REPOSITORY, LeftOut.CACHE)
+    return sorted(path for path, state in states.items() if state.left_out not in harmless and state.is_folder)
+
+
 def moves_in(changes: dict[str, Change]) -> dict[str, str]:
     """The old path for each new one."""
-    deleted = {
-        path: old.content for path, (old, new) in changes.items() if old and old.content and not has_content(new)
-    }
-    created = {
-        path: new.content for path, (old, new) in changes.items() if new and new.content and not has_content(old)
-    }
+    deleted = {}
+    created = {}
+    for path, (before, after) in changes.items():
+        if before and before.content and not has_content(after):
+            deleted[path] = identity(path, before)
+        elif after and after.content and not has_content(before):
+            created[path] = identity(path, after)
     return pair_moves(deleted, created)
+
+
+def identity(path: str, state: State) -> tuple[str, str]:
+    """All empty files are alike, so only its name shows that one was moved."""
+    return state.content, posixpath.basename(path) if state.content == EMPTY else ""
 
 
 def has_content(state: State | None) -> bool:

@@ -21,7 +21,6 @@ Status = Literal["done", "nothing", "declined", "failed"]
 
 EXIT_CODES = {"done": 0, "nothing": 1, "failed": 1, "declined": 4}
 LINES_OF_A_KIND = 20
-PASSING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # no path is given up for want of room
 
 
 @dataclass
@@ -43,7 +42,7 @@ class Outcome:
 
     def lines(self) -> list[str]:
         lines = []
-        if self.restored or self.status == "done":
+        if self.restored or (self.status == "done" and not self.skipped):
             verb = "Undid" if self.action == "undo" else "Redid"
             lines.append(f'{verb} "{self.task}": {some_of(self.restored, 20) or "no files"}')
         elif self.task_id and self.status != "declined":
@@ -108,8 +107,10 @@ def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = ()) -> Outcome
 
     task.kept = {path: name for path, name in task.kept.items() if os.path.lexists(ledger.root / name)}
     task.untouched = (task.untouched - changes.keys()) | (report.skipped.keys() & changes.keys())
-    task.unfinished = (task.unfinished - changes.keys()) | (report.errors.keys() & changes.keys())
-    task.failed = bool(report.errors) and not any(error.errno in PASSING_ERRORS for error in report.errors.values())
+    task.unfinished -= changes.keys()
+    if report.errors:  # one failure can be the reason why other paths were skipped
+        task.unfinished |= report.skipped.keys() & changes.keys()
+    task.failed = bool(report.errors) and not lacked_room(report)
     if not places or not (left_to_undo(task) or task.outside or task.unknown):
         task.undone = when
     ledger.save(task)
@@ -120,7 +121,7 @@ def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = ()) -> Outcome
     if not places:
         outcome.skipped |= dict.fromkeys(sorted(task.outside), "undo does not reach there")
         outcome.notes += [f"The task may have changed more than undo knows of: {why}." for why in sorted(task.unknown)]
-    if not task.paths:
+    if not report.changed and not report.errors and not any(map(is_file, changes.values())):
         outcome.status = "nothing"
     return outcome
 
@@ -163,7 +164,7 @@ def redo_task(ledger: Ledger, task: Task, last_undo_only: bool) -> Outcome:
     kept: dict[str, str] = {}
     report = Restorer(ledger.store, steps, (), kept).run()
 
-    to_retry = {path for path, error in report.errors.items() if error.errno in PASSING_ERRORS}
+    to_retry = set(report.skipped) if lacked_room(report) else set()
     for path in set(paths) - to_retry:
         del task.taken_back[path]
         task.kept.pop(path, None)
@@ -194,6 +195,11 @@ def return_what_was_kept(root: Path, task: Task, steps: dict[str, Step]) -> None
     for path, names in task.rescued.items():
         if path in steps or path not in task.paths:
             steps |= {name: Step(state, None) for name, state in zip(names, task.overwritten[path], strict=False)}
+
+
+def lacked_room(report: Report) -> bool:
+    """That passes, so no path is given up for it."""
+    return any(error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) for error in report.errors.values())
 
 
 def outcome_of(action: Literal["undo", "redo"], task: Task, changes: dict[str, Change], report: Report) -> Outcome:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from agent import UsageError
 from agent_extras.undo import tasks
-from agent_extras.undo.calls import Call, abandoned_calls
+from agent_extras.undo.calls import Call, abandoned_calls, others_calls
 from agent_extras.undo.snapshots import Capture, Index, Snapshot
 from agent_extras.undo.store import Store
 from agent_extras.undo.survey import CannotWatch, Surveyor
@@ -26,6 +26,7 @@ class Ledger:
         self.index = Index(self.store)
         self.surveyor = Surveyor(root)
         self.mutex = threading.RLock()
+        self.running: list[Call] = []  # several, if sub-agents are at work
         self.unsaved: dict[str, Task] = {}
         self.unsaved_calls: list[Call] = []  # their files stay, so that a later process can finish the record
 
@@ -35,9 +36,12 @@ class Ledger:
         with self.mutex, self.store.locked():
             self.flush()
             with suppress(OSError, UsageError):  # a damaged record is reported to whoever tries to undo it
-                for call, start_is_known in abandoned_calls(self.store):
+                for call, start_is_known in abandoned_calls(self.store, self.running + self.unsaved_calls):
                     self.recover(call, start_is_known)
             yield
+
+    def has_running_calls(self) -> bool:
+        return bool(self.running or others_calls(self.store, self.unsaved_calls))
 
     def look(self, paths: list[str] | None = None) -> Snapshot:
         """Store and describe these paths, or else the whole workspace, which may raise CannotWatch."""
@@ -56,18 +60,23 @@ class Ledger:
             survey.left_out = {path: state for path, state in left_out.items() if (self.root / path).exists()}
             return Capture(self.store, self.index, survey).of_workspace()
 
+    def abandon(self, call: Call) -> None:
+        """Leave its record to whoever next opens the store."""
+        self.running = [other for other in self.running if other is not call]
+        if call.stream:
+            call.stream.close()
+
     def recover(self, call: Call, start_is_known: bool) -> None:
         """Finish the record of a call that was cut short. Its changes cannot be told from any made since."""
         task = call.task = self.load(call.task.id) or call.task
         if not start_is_known:
             task.unknown.add(NOT_RECORDED)
 
-        # Folders are judged as they were then, whatever the ignore rules say now.
-        self.surveyor.verdicts |= {path: state.left_out for path, state in call.before.items() if state.is_folder}
+        if call.paths is None:  # folders are judged as they were then, whatever the ignore rules say now
+            self.surveyor.verdicts |= {path: state.left_out for path, state in call.before.items() if state.is_folder}
 
         for path, change in call.changes(self.look_after(call)).items():
-            if path not in task.paths or task.paths[path].after != change.after:
-                task.add(path, change)
+            if task.add(path, change):
                 task.unsure.add(path)
         self.save(task, call)
 

@@ -9,23 +9,19 @@ from pathlib import Path
 from typing import Literal
 
 from agent import UsageError
-from agent_extras.undo.calls import running_files
 from agent_extras.undo.changes import FileDiff, some_of
-from agent_extras.undo.describing import TaskChanges, describe, describe_with_text, is_file, line_counts
+from agent_extras.undo.cover import Cover
+from agent_extras.undo.describing import TaskChanges, describe_with_text, is_file, task_changes, unwatched_folders
 from agent_extras.undo.history import Agrees, Outcome, is_at_or_below, left_to_undo, redo_task, select, undo_task
 from agent_extras.undo.ledger import Ledger, despite_interrupt
-from agent_extras.undo.recorder import Cover, Recorder, cannot_write, head_of
-from agent_extras.undo.states import LeftOut
+from agent_extras.undo.recorder import IN_THE_BACKGROUND, Recorder, head_of
 from agent_extras.undo.store import write_whole
-from agent_extras.undo.survey import CannotWatch
 from agent_extras.undo.tasks import Task
 from agent_extras.undo.upkeep import adopt_git_store, tidy
 from tools import Request, scrub
 
 Action = Literal["undo", "redo"]
 
-IN_THE_BACKGROUND = "a process was still running in the background"
-BETWEEN_CALLS = "files changed between its calls, perhaps by a process in the background"
 STILL_RUNNING = "Nothing was changed: a call is still running in this workspace. Try again when it has ended."
 LONGEST_NEWS = 5000
 
@@ -61,62 +57,25 @@ class Undo:
 
     def check(self) -> None:
         """Raise UsageError if commands cannot be covered here."""
-        try:
-            with self.ledger.opened():
-                trouble = self.ledger.look().trouble
-                write_whole(self.ledger.store.folder / "checked", b"ok")
-        except CannotWatch as reason:
-            raise UsageError(f"Undo cannot cover commands here: {reason}.") from None
-        except OSError as error:
-            trouble = error
-
-        if trouble:
-            raise UsageError(f"Undo cannot cover commands here. {cannot_write(trouble)}")
+        trial = Recorder(self.ledger, Task(str(time.time_ns()), ""), set(), self.warn)
+        cover = trial.prepare(Request("command", "Check", ""))
+        if not cover.complete:
+            raise UsageError(cover.warnings[-1])
 
     def changes_of_task(self, background_running: bool = False) -> TaskChanges:
+        """What the task has changed so far. `background_running` says whether a process of the session is alive."""
         recorder = self.recorder
-        task = recorder.task
         if not recorder.has_begun:
             return TaskChanges(unknown=[IN_THE_BACKGROUND] if background_running else [])
 
         with self.ledger.opened():
-            self.note_background(background_running)
-            counts = line_counts(self.ledger.store, task.paths)
-            changes = describe(task.paths)
-            for change in changes:
-                change.counts = counts.get(change.path)
+            recorder.note_background(background_running)
+            changes = task_changes(self.ledger.store, recorder.task)
+            changes.meanwhile = sorted(recorder.meanwhile)
+            changes.unwatched = unwatched_folders(recorder.last_look.states) if recorder.last_look else []
+            changes.last_change = recorder.last_change
             tidy(self.ledger)
-
-            left_out = {path: state for path, state in (recorder.last_seen or {}).items() if state.left_out}
-            watched_enough = (LeftOut.CACHE, LeftOut.REPOSITORY)
-            return TaskChanges(
-                changes=changes,
-                files=sorted(path for path, change in task.paths.items() if is_file(change)),
-                counts=counts,
-                outside=sorted(task.outside),
-                meanwhile=sorted(recorder.meanwhile),
-                unwatched=sorted(
-                    path for path, state in left_out.items() if state.is_folder and state.left_out not in watched_enough
-                ),
-                unknown=sorted(task.unknown),
-                last_change=recorder.last_change,
-            )
-
-    def note_background(self, background_running: bool) -> None:
-        recorder = self.recorder
-        if recorder.left_a_process:
-            with suppress(CannotWatch):
-                recorder.look()
-
-        reasons = recorder.task.unknown - {IN_THE_BACKGROUND}
-        if background_running:
-            reasons.add(IN_THE_BACKGROUND)
-        elif recorder.meanwhile:
-            reasons.add(BETWEEN_CALLS)
-
-        if reasons != recorder.task.unknown:
-            recorder.task.unknown = reasons
-            self.ledger.save(recorder.task)
+            return changes
 
     # Going back and forth
 
@@ -182,7 +141,7 @@ class Undo:
 
         outcomes = []
         with self.ledger.opened():
-            if len(running_files(self.ledger.store)) > len(self.ledger.unsaved_calls):
+            if self.ledger.has_running_calls():
                 return [Outcome(action, "failed", notes=[STILL_RUNNING])]
 
             for task in tasks:
@@ -271,6 +230,12 @@ def next_to_undo(newest_first: Iterable[Task], places: Sequence[str]) -> Task | 
 
 
 def next_to_redo(newest_first: Iterable[Task]) -> Task | None:
-    tasks = list(newest_first)
+    tasks: list[Task] = []
+    try:
+        tasks.extend(newest_first)
+    except UsageError:
+        if not any(task.last_undone_at for task in tasks):  # otherwise the damaged record is too old to matter
+            raise
+
     latest = max(tasks, key=lambda task: task.last_undone_at, default=None)
     return latest if latest and latest.last_undone_at > int(tasks[0].id) else None

@@ -9,6 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+ORDINARY_KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 SAMPLED_ENTRIES = 400  # how far undo looks into a folder that it leaves out
 
 
@@ -83,9 +84,12 @@ def blob_id(data: bytes) -> str:
     return digest.hexdigest()
 
 
+EMPTY = blob_id(b"")
+
+
 def is_ordinary(status: os.stat_result) -> bool:
     """Pipes, sockets and devices hold nothing to restore."""
-    return stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+    return stat.S_IFMT(status.st_mode) in ORDINARY_KINDS
 
 
 def status_of(file: str | Path) -> os.stat_result | None:

@@ -20,14 +20,14 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.folder = workspace_folder("undo", root)
-        self.contents = self.folder / "contents"
+        self.contents = str(self.folder / "contents")
+        self.bytes_added = 0  # since this session last pruned it
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other sessions out. If the lock cannot even be made, what is written next fails and says why."""
         with ExitStack() as stack:
             with suppress(OSError):
-                make_private(self.folder)
                 lock(stack.enter_context(open_private(self.folder / "lock")), wait=True)
             yield
 
@@ -40,7 +40,8 @@ class Store:
         if status and status.st_size == len(data):
             return False
 
-        write_whole(self.file_of(blob), data)
+        write_in_place(self.file_of(blob), data)  # half a content is known by its size, above
+        self.bytes_added += len(data)
         return True
 
     def read(self, blob: str) -> bytes | None:
@@ -57,32 +58,41 @@ class Store:
                 os.unlink(self.file_of(blob))
 
 
-def open_private(file: str | Path) -> BinaryIO:
-    """Open a file for reading and adding to. It and its folder are made if need be, for the owner alone."""
-
-    def opener(name: str, flags: int) -> int:
-        try:
-            return os.open(name, flags, 0o600)
-        except FileNotFoundError:
-            make_private(Path(name).parent)
-            return os.open(name, flags, 0o600)
-
-    return open(file, "a+b", opener=opener)
-
-
-def write_whole(file: str | Path, data: bytes) -> None:
-    """Write a file of the store, whole or not at all. The store's lock makes one name enough for all drafts."""
-    draft = os.path.join(os.path.dirname(file), "draft")
+def private_descriptor(name: str, flags: int) -> int:
+    """Open a file. It and its folder are made if need be, for the owner alone."""
     try:
-        with open_private(draft) as stream:
-            if stream.tell():
-                stream.truncate(0)  # a killed process left it
-            stream.write(data)
-        os.replace(draft, file)
+        return os.open(name, flags, 0o600)
+    except FileNotFoundError:
+        make_private(Path(name).parent)
+        return os.open(name, flags, 0o600)
+
+
+def open_private(file: str | Path) -> BinaryIO:
+    return open(file, "a+b", buffering=0, opener=private_descriptor)
+
+
+def write_all(stream: BinaryIO, data: bytes) -> None:
+    """Without a buffer, or closing the file on a full disk would try to write the rest."""
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(stream.fileno(), rest) :]
+
+
+def write_in_place(file: str, data: bytes) -> None:
+    try:
+        with open(file, "wb", buffering=0, opener=private_descriptor) as stream:
+            write_all(stream, data)
     except OSError:
         with suppress(OSError):
-            os.unlink(draft)
+            os.unlink(file)
         raise
+
+
+def write_whole(file: Path, data: bytes) -> None:
+    """Write a file of the store, whole or not at all. The store's lock makes one name enough for all drafts."""
+    draft = str(file.with_name("draft"))
+    write_in_place(draft, data)
+    os.replace(draft, file)
 
 
 def lock(stream: BinaryIO, wait: bool) -> bool:

@@ -1,8 +1,10 @@
 """Which of a workspace's files undo watches, and which folders it leaves out."""
 
+import functools
 import os
 import stat
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 MOST_FILES = 100_000
 MOST_FILES_IN_IGNORED_FOLDER = 10_000
+SECONDS_UNTIL_RECOUNT = 600  # to find that a workspace is too large takes a second, so that is remembered
 
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
 # People also keep sources under these names, so such a folder counts as rebuildable only if it is ignored.
@@ -27,6 +30,10 @@ PARTS_OF_A_VIRTUAL_ENVIRONMENT = {
     *("pyvenv.cfg", "bin", "scripts", "lib", "lib64", "include", "share", "etc", "man"),
     *(".gitignore", ".lock", "cachedir.tag"),
 }
+
+
+# Most looks find no new folder, and so need not read the ignore rules.
+LazyRules = Callable[[], "Rules"]
 
 
 class CannotWatch(Exception):
@@ -43,29 +50,40 @@ class Surveyor:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.ignoring: Ignoring | None = None
-        self.too_large = False  # remembered, since finding out takes a second
+        self.too_large_until = 0.0
         # A folder is judged once in a task, or a change to .gitignore would seem to create or delete its files.
         self.verdicts: dict[str, LeftOut | None] = {}
 
+    @functools.cached_property
+    def holds_home(self) -> bool:
+        return Path(os.path.expanduser("~")).resolve().is_relative_to(self.root)
+
+    @functools.cached_property
+    def own_data(self) -> str:
+        return os.path.realpath(state_folder())
+
     def survey(self) -> Survey:
         """Look at the whole workspace."""
-        if Path(os.path.expanduser("~")).resolve().is_relative_to(self.root):
+        if self.holds_home:
             raise CannotWatch("the workspace is a home folder, or holds one")
+        self.refuse_if_too_large()
 
         survey = Survey()
-        own_data = str(state_folder().resolve())
-        pending: list[tuple[str, Rules | None]] = [("", None)]
+        pending: list[tuple[str, LazyRules | None]] = [("", None)]
 
-        while pending and not self.too_large:
+        while pending:
             path, rules_above = pending.pop()
-            if (folder := os.path.join(self.root, path)) != own_data:
+            folder = os.path.join(self.root, path)
+            if folder != self.own_data:
                 pending += self.visit(survey, folder, path, rules_above)
 
-        if self.too_large:
-            raise CannotWatch(f"the workspace has over {MOST_FILES:,} files")
         return survey
 
-    def visit(self, survey: Survey, folder: str, path: str, above: "Rules | None") -> list[tuple[str, "Rules"]]:
+    def refuse_if_too_large(self) -> None:
+        if time.monotonic() < self.too_large_until:
+            raise CannotWatch(f"the workspace has over {MOST_FILES:,} files")
+
+    def visit(self, survey: Survey, folder: str, path: str, above: LazyRules | None) -> list[tuple[str, LazyRules]]:
         """Add one folder's entries to the survey. Returns the folders in it that are to be visited."""
         try:
             names = os.listdir(folder)
@@ -75,14 +93,17 @@ class Surveyor:
             survey.left_out[path] = left_out_state(folder, survey.found.pop(path), LeftOut.UNREADABLE)
             return []
 
-        self.too_large = len(survey.found) + len(names) > MOST_FILES
-        if self.too_large:
-            return []
+        if len(survey.found) + len(names) > MOST_FILES:
+            self.too_large_until = time.monotonic() + SECONDS_UNTIL_RECOUNT
+            self.refuse_if_too_large()
 
-        rules = above.below(os.path.basename(folder), names) if above else self.top_rules()
+        @functools.cache
+        def rules() -> "Rules":
+            return above().below(os.path.basename(folder), names) if above else self.top_rules()
+
         prefix = path and path + "/"
         full_prefix = os.path.join(folder, "")
-        subfolders = []
+        subfolders: list[tuple[str, LazyRules]] = []
 
         for name in names:
             status = status_of(full_prefix + name)
@@ -91,7 +112,7 @@ class Surveyor:
 
             if stat.S_ISDIR(status.st_mode):
                 if prefix + name not in self.verdicts:
-                    self.verdicts[prefix + name] = judge(full_prefix + name, rules)
+                    self.verdicts[prefix + name] = judge(full_prefix + name, rules())
                 if why := self.verdicts[prefix + name]:
                     survey.left_out[prefix + name] = left_out_state(full_prefix + name, status, why)
                     continue

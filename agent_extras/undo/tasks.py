@@ -1,6 +1,7 @@
 """The record of one task: what it changed, what undo must be careful with, and how far it has been undone."""
 
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,17 +39,18 @@ class Task:
 
     @property
     def may_have_changed_anything(self) -> bool:
-        return bool(self.paths or self.outside or self.unknown)
+        return bool(self.paths or self.overwritten or self.outside or self.unknown)
 
     @property
     def last_undone_at(self) -> int:
         return max([self.undone, *self.taken_back.values()])
 
-    def add(self, path: str, change: Change) -> None:
-        """Take in what one call did to a path."""
+    def add(self, path: str, change: Change) -> bool:
+        """Take in what one call did to a path. Returns False if that was on record already."""
         earlier = self.paths.get(path)
         if earlier and earlier.after == change.after:
-            return
+            return False
+
         if earlier and change.before and change.before.is_blob and change.before not in earlier:
             self.overwritten.setdefault(path, []).append(change.before)
 
@@ -57,6 +59,7 @@ class Task:
             self.paths.pop(path, None)
         else:
             self.paths[path] = Change(first, change.after)
+        return True
 
     def lost_something(self) -> bool:
         """Whether it destroyed data that undo cannot put back."""
@@ -128,6 +131,8 @@ def from_json(fields: Json) -> Task:
     overwritten = fields.pop("overwritten", {})
     task = Task(**fields)
     for path, (before, after) in paths.items():
+        if os.path.isabs(path) or ".." in path.split("/"):
+            raise ValueError(f"not in the workspace: {path}")
         task.paths[path] = Change(state_from_json(before), state_from_json(after))
     for path, versions in overwritten.items():
         task.overwritten[path] = [state for state in map(state_from_json, versions) if state]

@@ -9,13 +9,13 @@ from contextlib import suppress
 from agent import UsageError
 from agent_extras.programs import find_program
 from agent_extras.undo import tasks
-from agent_extras.undo.calls import running_files
 from agent_extras.undo.ledger import Ledger
 from agent_extras.undo.states import blob_id
 from agent_extras.undo.store import Store
 
 TASKS_KEPT = 50
 TASKS_PRUNED_AT_ONCE = 10
+BYTES_BETWEEN_PRUNINGS = 20_000_000  # each call can leave a version that no task needs
 DAYS_KEPT = 90
 DAY = 86_400
 
@@ -29,7 +29,8 @@ def tidy(ledger: Ledger) -> None:
         os.utime(store.folder)
 
         task_ids = tasks.task_ids(store)
-        if len(task_ids) > TASKS_KEPT + TASKS_PRUNED_AT_ONCE and not running_files(store):
+        is_due = len(task_ids) > TASKS_KEPT + TASKS_PRUNED_AT_ONCE or store.bytes_added > BYTES_BETWEEN_PRUNINGS
+        if is_due and not ledger.has_running_calls():
             for task_id in task_ids[:-TASKS_KEPT]:
                 tasks.file_of(store, task_id).unlink()
             drop_unused_contents(ledger)
@@ -48,6 +49,7 @@ def drop_unused_contents(ledger: Ledger) -> None:
     for task in ledger.newest_first():
         needed |= task.blobs()
     ledger.store.remove(set(os.listdir(ledger.store.contents)) - needed)
+    ledger.store.bytes_added = 0
 
 
 def adopt_git_store(ledger: Ledger) -> None:

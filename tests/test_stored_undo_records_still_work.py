@@ -1,0 +1,66 @@
+"""What earlier releases stored can be undone and redone."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.drive import ROOT, needs, sh, tree
+from support.undoing import Driver, store_folder
+
+from agent import UsageError
+
+
+def install_record(name):
+    (store_folder() / "tasks").mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copy(ROOT / "tests/stored" / name, store_folder() / "tasks/1.json"))
+
+
+@pytest.mark.parametrize("hash_name", ["sha1", "sha256"])
+def test_a_store_of_format_1_can_be_undone_and_redone(hash_name):
+    needs("git")
+    install_record("undo-1.json")
+    git = ["git", f"--git-dir={store_folder() / 'git'}"]
+    subprocess.run([*git, "init", "-q", "--bare", f"--object-format={hash_name}"], check=True)
+    subprocess.run([*git, "fast-import", "--quiet"], input=b"blob\ndata 2\na\n\n", check=True)
+
+    driver = Driver()
+    driver.task("touch newer")
+    assert [driver.undo().task for _ in range(2)] == ["tidy", "old task"]
+    assert tree() == {"a": (0o100755, b"a\n")}
+    assert driver.redo().task == "old task" and not os.listdir()
+
+
+def test_a_record_of_format_2_can_be_undone_and_redone():
+    driver = Driver()
+    sh("echo a > a; echo b > b")
+    driver.task("rm a b")  # which puts the contents into the store
+    shutil.rmtree(store_folder() / "tasks")
+    sh("echo older > a; echo b > c")
+    found = tree()
+    install_record("undo-2.json")
+
+    assert driver.undo().kept == {"a": "a.kept"} and sh("ls; cat *") == "a\na.kept\nb\na\nolder\nb\n"
+    assert driver.redo().task == "old task" and tree() == found
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "damaged"),
+        ("[]", "damaged"),
+        ('{"version": 2, "title": "x", "paths": {"a": [[1], null]}}', "damaged"),
+        ('{"version": 2, "title": "x", "paths": {"../a": [[16877, "", null], null]}}', "damaged"),
+        ('{"version": 3}', "newer gemloop"),
+    ],
+)
+def test_a_record_that_cannot_be_read_is_named_and_later_tasks_still_go_back(text, cause):
+    install_record("undo-2.json").write_text(text)
+    driver = Driver()
+    driver.task("touch f")
+    assert driver.undo().restored == ["f"] and driver.redo().restored == ["f"]
+
+    driver.undo()
+    with pytest.raises(UsageError, match=cause):
+        driver.undo()
