@@ -121,7 +121,8 @@ def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = ()) -> Outcome
     if not places:
         outcome.skipped |= dict.fromkeys(sorted(task.outside), "undo does not reach there")
         outcome.notes += [f"The task may have changed more than undo knows of: {why}." for why in sorted(task.unknown)]
-    if not report.changed and not report.errors and not any(map(is_file, changes.values())):
+    could_help = any(is_file(change) or path not in report.skipped for path, change in changes.items())
+    if not (could_help or report.changed or report.errors):
         outcome.status = "nothing"
     return outcome
 

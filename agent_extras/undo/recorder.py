@@ -54,8 +54,7 @@ class Recorder:
 
     @contextmanager
     def watch(self, request: Request) -> Iterator[Cover]:
-        command = getattr(request, "command", request.detail)
-        outside = paths_named_in(command, self.ledger.root)
+        outside = paths_named_in(request.command, self.ledger.root)
 
         with self.ledger.opened():
             call, cover = self.start(request, is_trial=False)
@@ -67,7 +66,7 @@ class Recorder:
         try:
             yield self.without_repeats(cover)
         finally:
-            self.left_a_process |= bool(LEAVES_A_PROCESS.search(command))
+            self.left_a_process |= bool(LEAVES_A_PROCESS.search(request.command))
             if call:
                 self.finish(call, outside)
             else:

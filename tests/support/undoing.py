@@ -18,7 +18,7 @@ NEED_ROOM = ("replace", "mkdir", "symlink", "write", "open", "fsync")
 
 
 def command_request(command):
-    return Request("command", "Run a command", command)
+    return Request("command", "Run a command", command, command=command)
 
 
 def edit_request(path):
