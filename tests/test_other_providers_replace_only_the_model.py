@@ -3,11 +3,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.documents import pdf
 from support.drive import PNG, RECORDED, ROOT, cli, result_of
-from support.standin import Reply, call, calls, error, say, shell
+from support.providers import DEEPSEEK, GEMINI, OPENROUTER, Visit, open_session, refusal, stream
+from support.standin import Reply, StandIn, call, calls, error, say, shell
 
-from agent import Agent, ToolCall
+from agent import Agent, Notice, Text, Thought, ToolCall
 from agent_extras.openai_compatible import OpenAICompatible
+from tools import Image
 
 
 @pytest.fixture
@@ -97,9 +100,10 @@ def test_recorded_streams(agent, api, name, tool):
     assert result.answer and result.stats.input_tokens > 100
 
 
-def test_a_missing_package_gives_the_command_that_installs_it(local):
-    done = cli(*local, "go", program=[sys.executable, "-S", str(ROOT / "agent.py")])
-    assert done.returncode == 2 and "pip install" in done.stderr and done.stderr.endswith(" openai\n")
+def test_no_sdk_is_needed(local):
+    done = cli(*local, "go", program=[sys.executable, "-X", "importtime", str(ROOT / "agent.py")])
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "httpx2" in loaded and not {"openai", "google.genai"} & loaded
 
 
 def test_a_printed_call_is_asked_for_again_and_stays_out_of_the_history(agent, api):
@@ -114,3 +118,125 @@ def test_after_an_empty_reply_the_model_is_reminded_of_its_tools(agent, api):
     api.play(Reply(), say("ok"))
     assert list(agent.run("go"))[-1].answer == "ok"
     assert "read_file, search" in api.requests[1].body["messages"][-1]["content"]
+
+
+def test_a_model_that_only_prints_calls_fails_at_the_second(agent, api):
+    api.play(say('{"name": "search", "arguments": {}}'))
+    assert (list(agent.run("go"))[-1].stop, len(api.requests)) == ("error", 2)
+
+
+def test_there_are_eight_requests_at_most(agent, api):
+    api.play(Reply())
+    assert (list(agent.run("go"))[-1].stop, len(api.requests)) == ("error", 8)
+
+
+@pytest.mark.parametrize("provider", [DEEPSEEK, OPENROUTER, GEMINI], ids=["deepseek", "openrouter", "gemini"])
+def test_a_providers_own_fields_are_saved_and_go_back_to_it_alone(api, provider):
+    api.play(provider.call, provider.answer)
+    assert open_session(api).do("go").stop == "done"
+    assert open_session(api, continue_=True).do("again").stop == "done"
+    assert len(api.requests) == 3 and "OPAQUE" in api.requests[2].text
+
+    with StandIn(say("ok")) as other:
+        assert open_session(other, continue_=True).do("elsewhere").stop == "done"
+    api.play(say("ok"))
+    assert Visit(continue_=True, direct=True).do("at Gemini").stop == "done"
+
+    for request in (other.requests[0], api.requests[-1]):
+        assert "again" in request.text and "OPAQUE" not in request.text and '"provider"' not in request.text
+
+
+@pytest.mark.parametrize("reason", ["insufficient_system_resource", "abort", "error", "length", None])
+def test_half_an_answer_is_never_done(api, reason):
+    api.play(stream({"content": "The answer is"}, finish=reason))
+    result = open_session(api).do("go")
+    assert (result.stop, result.answer) == ("error", "")
+
+
+RAW = json.dumps({"error": {"message": "THE CAUSE", "code": "insufficient_quota"}})
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        refusal(429, "THE CAUSE", type="insufficient_quota", code=None),
+        refusal(402, "THE CAUSE", code=402),
+        refusal(429, "Provider returned error", code=429, metadata={"raw": RAW}),
+        refusal(400, "Provider returned error", code=400, metadata={"raw": "THE CAUSE"}),
+        Reply(body=b'data: {"choices": [{"error": {"code": 402, "message": "THE CAUSE"}}]}\n\n'),
+        error(429, "rate_limit_exceeded", "THE CAUSE", retry_after="7200"),
+        Reply(status=401, body=b"THE CAUSE"),
+    ],
+)
+def test_what_cannot_pass_fails_at_once_with_the_cause(api, fault):
+    api.play(fault)
+    session = open_session(api)
+    assert (session.do("go").stop, len(api.requests)) == ("error", 1)
+    assert "THE CAUSE" in session.said(Notice) and "gemini" not in session.said(Notice).lower()
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        refusal(400, "unknown variant, expected `text`"),
+        refusal(404, "No endpoints found that support this input"),
+        refusal(422, "Input should be a valid string"),
+        refusal(500, "the model runner has stopped"),
+        Reply(body=b'data: {"error": {"message": "no projector"}}\n\n'),
+    ],
+)
+def test_a_rejected_image_is_left_out(api, fault):
+    Path("a.png").write_bytes(PNG)
+    api.play(call("read_file", path="a.png"), lambda request: fault if "data:image" in request.text else say("ok"))
+    assert open_session(api).do("go").stop == "done" and "left out" in api.requests[-1].text
+
+
+@pytest.mark.parametrize("fault", [refusal(500, "Oops"), refusal(404, "model 'x' not found"), refusal(401, "No")])
+def test_an_image_outlasts_other_faults(api, fault):
+    api.play(fault, say("ok"))
+    session = open_session(api)
+    session.do("look", Image("image/png", PNG))
+    assert session.do("again").stop == "done" and "data:image" in api.requests[-1].text
+
+
+@pytest.mark.parametrize("unwanted", ["FORBIDDEN", '"tool_calls"'])
+@pytest.mark.parametrize("status", [400, 403])
+def test_whatever_is_rejected_the_next_message_can_be_sent(api, unwanted, status):
+    Path("a.txt").write_text("FORBIDDEN")
+    fault = refusal(status, "It was flagged.")
+    api.play(call("read_file", path="a.txt"), lambda request: fault if unwanted in request.text else say("ok"))
+
+    assert open_session(api).do("go").stop == "error"
+    assert open_session(api, continue_=True).do("next").stop == "done"
+
+    sent = len(api.requests)
+    assert open_session(api, continue_=True).do("and next").stop == "done" and len(api.requests) == sent + 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "thought", "answer"),
+    [
+        ("<think>Hm, 3 < 4.</think>Seven.", "Hm, 3 < 4.", "Seven."),
+        ("\n<think>Hm.</think>\n\nSeven.", "Hm.", "Seven."),
+        ("<thought></thought>Seven.", "", "Seven."),
+        ("<b>Use</b> <think>tags</think>.", "", "<b>Use</b> <think>tags</think>."),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 5, 100])
+def test_think_tags_make_a_thought(api, reply, thought, answer, size):
+    api.play(say(*(reply[start : start + size] for start in range(0, len(reply), size))))
+    session = open_session(api)
+    assert (session.do("go").answer, session.said(Text), session.said(Thought)) == (answer, answer, thought)
+
+
+@pytest.mark.parametrize("ending", ["/v1?api-version=1", "/v1/?api-version=1", "/v1/chat/completions?api-version=1"])
+def test_a_query_is_kept_and_thinking_can_be_off(api, ending):
+    Visit(base_url=api.url + ending, model="local", thinking="off").do("go")
+    assert api.requests[0].path == "/v1/chat/completions?api-version=1"
+    assert api.requests[0].body["reasoning_effort"] == "none"
+
+
+def test_a_pdf_goes_as_its_text(api):
+    Path("a.pdf").write_bytes(pdf("THE WORDS"))
+    assert open_session(api).do("sum up", "a.pdf").stop == "done"
+    assert "THE WORDS" in api.requests[0].text and "base64" not in api.requests[0].text

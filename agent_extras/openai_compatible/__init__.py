@@ -1,0 +1,10 @@
+"""--base-url: any OpenAI-compatible endpoint in Gemini's place.
+
+Only the model is replaced. The history keeps its one format, and is translated for each request.
+
+a try:  model.py posts what messages.py makes of the history; chunks.py reads the reply; remedies.py judges what failed
+"""
+
+from agent_extras.openai_compatible.model import OpenAICompatible
+
+__all__ = ["OpenAICompatible"]
