@@ -29,7 +29,10 @@ class FolderInstructions:
     def for_path(self, path: Path) -> str:
         """Those not given yet, of the folders from the root down to this path, which need not exist."""
         root = self.workspace.root
-        place = Path(os.path.realpath(root / path))
+        try:
+            place = Path(os.path.realpath(root / path))
+        except (OSError, ValueError):  # such as a link that is not ours to read
+            return ""
         if not place.is_relative_to(root):
             return ""
 

@@ -20,12 +20,7 @@ from support.documents import HEIC, halves, opened, pdf
 from support.drive import PNG
 
 from agent_extras.readers import office, pdfs, read_bytes, text_of_pdf
-from agent_extras.readers import read_special as _rs
-from tools import Failure, Image
-
-
-def read_file(path, offset=1, limit=2000):
-    return _rs(Path(path), offset, limit)
+from tools import Failure, Image, read_file
 
 
 def read(name, data, **options):

@@ -19,10 +19,10 @@ def test_pages_say_how_to_get_more():
         read_file("a", offset=3000)
 
 
-def test_a_page_is_bounded_in_bytes_and_passes_the_gate_uncut():
+def test_a_page_is_bounded_in_bytes_and_is_never_cut_further():
     Path("a").write_text(("中" * 100 + "\n") * 1000)
     page = read_file("a")
-    assert "offset=160" in page and tools.gate(page) == page
+    assert "offset=160" in page and tools.limit_result(page) == page
 
 
 def test_huge_files_get_a_bounded_answer():

@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.drive import make_repository, needs, wait_until
 
+from agent_extras.commands import is_running
 from agent_extras.files import search as searching
 from agent_extras.files.search_listing import Glob
 from agent_extras.files.search_sieve import Sieve
 from agent_extras.files.search_worker import FILES_ALONE, Query, results
-from tools import Failure, ToolError, Workspace, is_running, search
+from tools import Failure, ToolError, Workspace, search
 
 
 def write(files):

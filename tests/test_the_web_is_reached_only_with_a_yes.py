@@ -12,8 +12,9 @@ from support.site import Page, Site, redirect
 from support.standin import call, error, say
 
 from agent import Gemini, Usage
-from agent_extras.web import downloads, fetch_tool, search_tool
-from agent_extras.web.searching import WebSource
+from agent_extras.web import downloads
+from agent_extras.web.fetching import fetch_tool
+from agent_extras.web.searching import WebSource, search_tool
 from tools import Failure, Image, ToolError, Workspace
 
 

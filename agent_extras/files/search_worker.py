@@ -60,7 +60,11 @@ class Query:
 
 
 def main() -> None:
-    query = Query(**json.load(sys.stdin))
+    try:
+        query = Query(**json.load(sys.stdin))
+    except re.error as error:
+        sys.exit(f"Not a valid regular expression ({error}). Put \\ before any of ()[]{{}}.*+?|")
+
     files = query.files()
     first_files = list(islice(files, FILES_ALONE))
     if not first_files:

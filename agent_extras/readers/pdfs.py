@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import io
-import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,8 +25,6 @@ CACHED_TEXTS = 200
 
 FIRST_PAGE = "/GemloopFirstPage"  # in an excerpt's metadata, so that its text is numbered as the whole file is
 TRY_A_COMMAND = "Try a command such as `pdftotext -f 1 -l 20 FILE -`, or `pdftoppm` for pictures of pages."
-
-logging.getLogger("pypdf").addHandler(logging.NullHandler())  # or each flaw that it works around is printed
 
 texts: dict[bytes, str] = {}  # by digest, so that the cache keeps no document alive
 
@@ -67,7 +64,13 @@ def read_pdf(source: Source) -> tuple[str, Image] | str:
 @contextmanager
 def open_pdf(stream: BinaryIO, name: str) -> Iterator[PdfReader]:
     require("pypdf", "Reading a PDF")
+    import logging
+
     import pypdf
+
+    logger = logging.getLogger("pypdf")
+    if not logger.handlers:
+        logger.addHandler(logging.NullHandler())  # or each flaw that it works around is printed
 
     with pypdf.apply_configuration(
         zlib_maximum_output_length=UNPACKED_BYTES,

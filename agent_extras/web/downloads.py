@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 import agent
-from agent_extras import network
 from agent_extras.cancelling import interruptibly
 from tools import ToolError
 
@@ -51,6 +50,8 @@ def normalise(url: str) -> str:
     """The URL as it is sent: all ASCII, so that no look-alike letter or control code can mislead a person."""
     import httpx2
 
+    from agent_extras import network
+
     try:
         parsed = httpx2.URL(url.strip())
         network.split_url(str(parsed))
@@ -72,6 +73,8 @@ def download(url: str, cancelled: threading.Event) -> Download | Redirect:
 
     import httpx2
 
+    from agent_extras import network
+
     # A client's own timeout is for each read, which a server that drips bytes never reaches. asyncio's is for all.
     try:
         return interruptibly(lambda: asyncio.run(asyncio.wait_for(follow_on_host(url), SECONDS)), cancelled)
@@ -84,6 +87,8 @@ def download(url: str, cancelled: threading.Event) -> Download | Redirect:
 
 async def follow_on_host(url: str) -> Download | Redirect:
     import httpx2
+
+    from agent_extras import network
 
     host = host_of(url)
     headers = {"User-Agent": f"gemloop/{agent.__version__}"}
