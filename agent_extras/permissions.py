@@ -6,6 +6,7 @@ A call that needs no yes at all, such as a read inside the workspace, never gets
 import shlex
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from agent import UsageError
@@ -23,6 +24,7 @@ Decision = bool | str | None  # yes, no, no with the reason, or nobody to ask
 
 MODES: tuple[Mode, ...] = ("ask", "edits", "plan")
 EDITS_INSIDE = "edits inside the workspace"
+RUN_OUTSIDE = "Run OUTSIDE the sandbox"
 
 
 class Permissions:
@@ -48,6 +50,7 @@ class Permissions:
         self.granted: set[str] = set()  # by "always"
         keeps_prefixes = options.settings and options.has("allow")
         self.remembered = shell.RememberedPrefixes(workspace.root) if keeps_prefixes else None
+        self.damage_is_known = False  # to the file of remembered prefixes
         self.risks_accepted: dict[str, bool] = {}  # for each path that undo does not cover in the sandbox
         self.rests_on_undo: set[Request] = set()  # allowed unasked, because undo can take them back
         self.last_asked: Request | None = None
@@ -73,6 +76,8 @@ class Permissions:
         return self.decide_without_undo(request)
 
     def decide_without_undo(self, request: Request) -> Decision:
+        if self.mode == "edits" and is_ordinary_edit(request) and not self.undo:  # the person has switched undo off
+            return True
         if request.kind == "command" and self.has_allowed_prefix(request):
             return True
         if self.options.yes:
@@ -86,14 +91,12 @@ class Permissions:
             return False
         if request.kind == "tool":  # an MCP server's, or the user's own, asks as usual
             return request.reach == "outside"
+        # Another Agent may have been given this approver, and its commands run outside.
         return not (request.confined and (request.kind == "command" or is_ordinary_edit(request)))
 
     def is_allowed_outside(self, request: Request) -> bool:
         """--allow-outside is a person's yes, given in advance."""
-        command = request.command
-        if not command or shell.only_reads(command, self.workspace):  # which any list would allow
-            return False
-        return shell.is_allowed(command, as_words(self.options.allow_outside), self.workspace)
+        return shell.is_allowed(request.command, as_words(self.options.allow_outside), self.workspace)
 
     # Undo's cover
 
@@ -132,18 +135,21 @@ class Permissions:
         try:
             return given + (self.remembered.list() if self.remembered else [])
         except UsageError as error:
-            self.warn(str(error))
+            if not self.damage_is_known:
+                self.damage_is_known = True
+                self.warn(str(error))
             return given
 
     def has_allowed_prefix(self, request: Request) -> bool:
-        prefixes = self.prefixes()
-        return bool(prefixes) and shell.is_allowed(request.command or request.detail, prefixes, self.workspace)
+        return shell.is_allowed(request.command or request.detail, self.prefixes(), self.workspace)
 
     # The person
 
     def ask_person(self, request: Request) -> Decision:
         with self.asking:
-            scopes = scopes_of(request)
+            # An "always" for a change inside the sandbox says nothing about the same change outside it.
+            leaves_sandbox = request.changes and self.reaches_past_sandbox(request)
+            scopes = list(request.scopes) if leaves_sandbox else scopes_of(request)
             if self.granted.intersection(scopes):
                 return True
 
@@ -161,10 +167,14 @@ class Permissions:
 
     def question_for(self, request: Request, scopes: Sequence[str]) -> Question:
         always = scopes[0].splitlines()[0] if scopes else ""
+        can_preview = bool(request.command) and self.options.has("sandbox")
+
         prefixes = []
-        if self.remembered and request.command and not self.reaches_past_sandbox(request):
+        if request.kind == "command" and self.reaches_past_sandbox(request):
+            request = replace(request, title=RUN_OUTSIDE)
+        elif request.kind == "command" and self.remembered:
             prefixes = shell.prefixes_to_offer(request.command, self.prefixes(), self.workspace)
-        return Question(request, always, tuple(prefixes), bool(request.command) and self.options.has("sandbox"))
+        return Question(request, always, tuple(prefixes), can_preview)
 
     def remember(self, prefixes: Sequence[list[str]]) -> None:
         for words in prefixes:
@@ -175,15 +185,25 @@ class Permissions:
                 self.warn(f"{shlex.join(words)} is allowed only until you exit, as it cannot be saved: {error}")
                 self.options.allow = [*self.options.allow, words]
 
+    # Nobody there
+
     def explain_unanswered(self, request: Request) -> str:
-        """What needed a yes when nobody was there, and a remedy that would really help."""
+        """What needed a yes, and a remedy that would really help."""
         subject = request.command or (request.detail if request.kind == "read" else request.title)
-        start = f"{subject[:200]!r} needs a yes, and nobody can be asked."
+        return f"{subject[:200]!r} needs a yes, and nobody can be asked. {self.remedy_for(request)}"
+
+    def remedy_for(self, request: Request) -> str:
         if not self.reaches_past_sandbox(request):
-            return f"{start} --yes allows it."
-        if request.command:
-            return f"{start} Only a person can let it leave the sandbox: on a terminal, or with --allow-outside WORDS."
-        return f"{start} Only a person, on a terminal, can allow what reaches past the sandbox. Work inside it."
+            offered = shell.prefixes_to_offer(request.command, self.prefixes(), self.workspace)
+            if offered and request.kind == "command" and self.options.has("allow"):
+                return f"--yes allows it, and so does {as_flags('--allow', offered)}."
+            return "--yes allows it."
+
+        needed = shell.prefixes_needed(request.command, as_words(self.options.allow_outside), self.workspace)
+        if needed:
+            flags = as_flags("--allow-outside", needed)
+            return f"Only a person can let it leave the sandbox: on a terminal, or in advance with {flags}."
+        return "Only a person, on a terminal, can allow what reaches past the sandbox. Work inside it."
 
 
 def is_ordinary_edit(request: Request) -> bool:
@@ -206,6 +226,10 @@ def scopes_of(request: Request) -> list[str]:
         return [f"reads of {request.path}"]
     folders = [request.path, *request.path.parents] if request.path.is_dir() else request.path.parents
     return [f"reads under {folder}" for folder in folders]
+
+
+def as_flags(flag: str, prefixes: list[list[str]]) -> str:
+    return " ".join(f"{flag} {shlex.quote(shlex.join(words))}" for words in prefixes)
 
 
 def as_words(prefixes: Sequence[Prefix]) -> list[list[str]]:

@@ -62,7 +62,7 @@ def test_testing_three_times_and_committing_take_two_questions(workspace):
     commands += ['git add -A && git commit -m "Fix the sum"', "git log --oneline -3"]
     granted, questions = [], 0
     for command in commands:
-        if not is_allowed(command, granted, workspace):
+        if not only_reads(command, workspace) and not is_allowed(command, granted, workspace):
             questions += 1
             granted += prefixes_to_offer(command, granted, workspace)
     assert questions == 2

@@ -7,23 +7,26 @@ from agent_extras.shell.syntax import Command, NotUnderstood, parse
 from tools import Workspace
 
 MOST_OFFERED = 3  # more would not be read before the answer
-LONGEST_PREFIX = 10
+LONGEST_PREFIX = 10  # in words
+MOST_CHARACTERS = 150  # in advice that a person is to type
 
 # Allowing one of these would allow anything at all, or what cannot be taken back.
-SHELLS = "sh bash zsh dash ksh csh tcsh fish nu pwsh powershell cmd busybox wsl"
+SHELLS = "sh bash rbash zsh ash dash ksh mksh csh tcsh fish nu xonsh elvish pwsh powershell cmd busybox wsl"
 RUN_ANYTHING = """. source eval exec command builtin trap alias export set declare typeset local readonly let read
     printf hash enable pushd popd env xargs parallel timeout nohup nice ionice setsid stdbuf watch script strace
     flock chroot unshare nsenter bwrap screen tmux at crontab awk gawk mawk vi vim nvim ed ex emacs gdb open xdg-open
-    osascript sqlite psql mysql iex invoke-expression invoke-command start start-process"""
-RAISE_RIGHTS = "sudo su doas pkexec runuser runas"
+    taskset chrt unbuffer xvfb-run caffeinate valgrind ltrace perf systemd-run direnv dotenv cross-env
+    osascript sqlite psql mysql mongosh redis-cli iex invoke-expression invoke-command start start-process"""
+RAISE_RIGHTS = "sudo sudoedit su doas pkexec runuser runas gsudo"
 DESTROY = """rm rmdir unlink shred trash dd mv cp ln install tee truncate chmod chown chgrp tar unzip patch mount
     umount kill pkill killall shutdown reboot systemctl del erase rd ri move copy remove-item move-item copy-item
-    set-content clear-content stop-process taskkill rimraf"""
-SEND_DATA = "curl wget ssh scp sftp rsync nc ncat socat ftp telnet iwr irm invoke-webrequest invoke-restmethod"
+    set-content clear-content stop-process taskkill rimraf dropdb"""
+SEND_DATA = "curl wget ssh scp sftp rsync rclone nc ncat socat ftp telnet iwr irm invoke-webrequest invoke-restmethod"
 NEVER_OFFERED = {*" ".join([SHELLS, RUN_ANYTHING, RAISE_RIGHTS, DESTROY, SEND_DATA]).split(), *READERS}
 
 INTERPRETERS = {"python", "pythonw", "ipython", "pypy", "py", "node", "nodejs", "ruby", "perl", "php", "lua", "luajit"}
-INTERPRETERS |= {"r", "rscript", "julia", "java", "tsx", "ts-node", "tclsh"}
+INTERPRETERS |= {"r", "rscript", "julia", "java", "tsx", "ts-node", "tclsh", "irb", "jshell", "groovy", "scala"}
+INTERPRETERS |= {"elixir", "erl", "ghci", "racket", "guile"}
 LAUNCHERS = {"npx", "bunx", "pnpx", "uvx"}  # the next word is a program
 SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun", "deno", "composer"}  # after `run` comes the name of a script
 NEED_A_VERB = SCRIPT_RUNNERS | {"uv", "pip", "pipx", "poetry", "pipenv", "pdm", "hatch", "conda", "cargo", "go", "gh"}
@@ -52,8 +55,10 @@ def plain_words(text: str) -> list[str]:
 
 
 def is_allowed(command: str, prefixes: list[list[str]], workspace: Workspace) -> bool:
-    """Whether each part of a command line begins with one of the prefixes, or only reads."""
-    return parts_not_allowed(command, prefixes, workspace) == []
+    """Whether a part of the command line begins with one of the prefixes, and each other does too or only reads."""
+    if not prefixes or parts_not_allowed(command, prefixes, workspace) != []:
+        return False
+    return any(begins_with(part, prefix) for part in parse(command) for prefix in prefixes)
 
 
 def prefixes_to_offer(command: str, prefixes: list[list[str]], workspace: Workspace) -> list[list[str]]:
@@ -66,6 +71,14 @@ def prefixes_to_offer(command: str, prefixes: list[list[str]], workspace: Worksp
         if offer not in offers:
             offers.append(offer)
     return offers if len(offers) <= MOST_OFFERED else []
+
+
+def prefixes_needed(command: str, prefixes: list[list[str]], workspace: Workspace) -> list[list[str]]:
+    """Like prefixes_to_offer, but a part that has no safe prefix, such as `git push origin`, is given whole."""
+    parts = parts_not_allowed(command, prefixes, workspace) or []
+    needed = [prefix_of(part.texts[:LONGEST_PREFIX]) or part.texts for part in parts]
+    is_short = sum(len(word) for prefix in needed for word in prefix) <= MOST_CHARACTERS
+    return needed if is_short and all(map(begins_with, parts, needed)) else []
 
 
 def parts_not_allowed(command: str, prefixes: list[list[str]], workspace: Workspace) -> list[Command] | None:
