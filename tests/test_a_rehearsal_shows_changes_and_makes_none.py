@@ -91,7 +91,14 @@ def test_it_has_no_network_and_can_write_nowhere_else(work, home, monkeypatch):
         result = preview(f"touch ~/x link/y ../z; cat ~/notes; echo $SERVICE_TOKEN; {knock}")
     assert "hush" not in result.output and "reached" not in result.output and "refused" in result.output
     assert os.listdir(home) == ["notes"] and not (work.parent / "z").exists()
-    assert "changed no file" in shown(result)[-2]
+    assert "changed no file" in shown(result)[-3]
+
+
+def test_a_command_that_aims_at_a_hidden_folder_does_not_look_harmless(home):
+    sh(f"mkdir {home}/photos")
+    result = preview("/bin/rm -rf ~/photos 2>/dev/null")
+    assert result.exit_code == 0 and result.unseen == [str(home / "photos")] and (home / "photos").exists()
+    assert shown(result)[-2].endswith(f"is not shown: {home}/photos")
 
 
 def test_no_process_outlives_it():

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 SECRET_NAME = re.compile(r"(?i)KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|COOKIE|DBUS")  # such as GITHUB_TOKEN
+GIT_SETTINGS = ("GIT_CONFIG_COUNT", "GIT_CONFIG_VALUE_")  # GIT_CONFIG_KEY_0 goes by its name, and git needs all or none
 URL_WITH_PASSWORD = re.compile("://.*:.*@")  # such as postgres://me:hush@db
 
 KERNEL_SETTINGS = Path("/proc/sys")
@@ -35,7 +36,7 @@ def variables() -> list[str]:
     options = ["--setenv", "TMPDIR", "/tmp"]
     options += ["--setenv", "GIT_DISCOVERY_ACROSS_FILESYSTEM", "1"]  # the workspace is a mount, maybe in a repository
     for name, value in os.environ.items():
-        if SECRET_NAME.search(name) or URL_WITH_PASSWORD.search(value):
+        if SECRET_NAME.search(name) or name.startswith(GIT_SETTINGS) or URL_WITH_PASSWORD.search(value):
             options += ["--unsetenv", name]
     return options
 

@@ -64,7 +64,7 @@ class Sandbox:
         guarded = find_guarded(self.root)
         workspace = ["--bind", str(self.root), str(self.root), *read_only(guarded.read_only)]
         options = [*self.view.mounts(workspace, guarded.secrets), *bubblewrap.variables(), "--chdir", str(self.root)]
-        return [*self.enter, *options, "--", *tools.shell_argv(command)]
+        return [*self.enter, *options, "--", *tools.shell_argv(command, self.root)]
 
     def hidden_paths(self) -> set[Path]:
         """The files and folders of the workspace that no command can change, as absolute paths."""

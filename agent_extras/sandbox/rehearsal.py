@@ -20,6 +20,8 @@ from agent_extras.sandbox import bubblewrap
 from agent_extras.sandbox.overlay import Overlay
 from agent_extras.sandbox.scratch import scratch_folder
 from agent_extras.sandbox.view import View, find_guarded
+from agent_extras.undo import some_of
+from agent_extras.undo.outside import paths_named_in
 
 OUTPUT_BYTES = 20_000  # kept of each end
 DISK_BYTES = 1_000_000_000
@@ -49,6 +51,7 @@ class Rehearsal:
     edited: list[str]
     moved: list[tuple[str, str]]
     deleted: list[str]
+    unseen: list[str]  # paths that the command names, and that were hidden from it
 
     def lines(self) -> list[Line]:
         """What to show before asking again."""
@@ -59,7 +62,14 @@ class Rehearsal:
             *describe("create", [(path,) for path in self.created], "green"),
         ]
         no_changes = [("It changed no file in the workspace.", "")]
-        return [*self.output_lines(), self.outcome(), *(changes or no_changes), (CAVEAT, "dim")]
+        return [*self.output_lines(), self.outcome(), *(changes or no_changes), *self.blind_spots(), (CAVEAT, "dim")]
+
+    def blind_spots(self) -> list[Line]:
+        """`rm -rf ~/photos` succeeds in a rehearsal and changes nothing, which must not look harmless."""
+        if not self.unseen:
+            return []
+        paths = some_of([printable(path) for path in self.unseen])
+        return [(f"It names paths outside the workspace, and what it would do there is not shown: {paths}", "yellow")]
 
     def output_lines(self) -> list[Line]:
         lines = [line[:LINE_CHARACTERS] for line in self.output.splitlines()]
@@ -103,20 +113,24 @@ def printable(path: str) -> str:
 
 def rehearse(command: str, root: Path, cancelled: threading.Event, timeout: float = 120) -> Rehearsal:
     """The workspace does not change, and no process or folder is left. Raises KeyboardInterrupt once cancelled."""
+    if not command.strip():
+        raise CannotRehearse("Only a command can be rehearsed.")
+
     root = Path(root).resolve()
     bwrap = find_bwrap(root)
     try:
         with scratch_folder() as scratch:
             if scratch.is_relative_to(root):
                 raise CannotRehearse("The temporary folder lies in the workspace. Set TMPDIR to a folder outside it.")
-            overlay = Overlay(root, scratch)
-            options = confinement(overlay, View(root, scratch))
-            exit_code = run([bwrap, *options], command, scratch, cancelled, timeout)
+            overlay, view = Overlay(root, scratch), View(root, scratch)
+            unseen = sorted(path for path in paths_named_in(command, root) if view.hides(Path(path)))
+            argv = tools.shell_argv(command, root)
+            exit_code = run([bwrap, *confinement(overlay, view)], argv, scratch, cancelled, timeout)
             changes = overlay.changes()
             output = read_ends(scratch / "output")
     except (OSError, ValueError) as error:
         raise CannotRehearse(f"The rehearsal could not be carried out: {error}. Nothing has changed.") from None
-    return Rehearsal(output, exit_code, changes.created, changes.edited, changes.moved, changes.deleted)
+    return Rehearsal(output, exit_code, changes.created, changes.edited, changes.moved, changes.deleted, unseen)
 
 
 def find_bwrap(root: Path) -> str:
@@ -141,11 +155,11 @@ def confinement(overlay: Overlay, view: View) -> list[str]:
     return [*bubblewrap.identity(), *alone, *view.mounts(overlay.mounts(), covered), *bubblewrap.variables()]
 
 
-def run(bwrap: list[str], command: str, scratch: Path, cancelled: threading.Event, timeout: float) -> int | None:
+def run(bwrap: list[str], argv: list[str], scratch: Path, cancelled: threading.Event, timeout: float) -> int | None:
     """The exit code, or None if the command had to be stopped."""
     with (scratch / "output").open("wb") as output, (scratch / "status").open("w+") as status:
         process = subprocess.Popen(
-            [*bwrap, "--json-status-fd", str(status.fileno()), "--", *tools.shell_argv(command)],
+            [*bwrap, "--json-status-fd", str(status.fileno()), "--", *argv],
             env=tools.command_environment(),
             stdin=subprocess.DEVNULL,
             stdout=output,

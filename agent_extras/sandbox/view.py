@@ -60,6 +60,10 @@ class View:
                 layers += ["--remount-ro", str(place)]
         return layers
 
+    def hides(self, place: Path) -> bool:
+        """Whether a place outside the workspace is out of sight, so that a command finds nothing there to change."""
+        return any(map(place.is_relative_to, [*self.hidden, Path("/tmp")]))
+
     def cover(self, places: list[Path]) -> list[str]:
         layers = []
         for place in places:
@@ -89,9 +93,9 @@ def find_guarded(root: Path) -> Guarded:
             if repository.is_relative_to(root):  # a link must not bring a hidden folder into view
                 guarded.read_only.append(repository)
 
-        secret_folders = [name for name in folders if holds_only_secrets(os.path.join(folder, name))]
+        secret_folders = [name for name in folders if holds_only_secrets(os.path.join(folder, name), root)]
         folders[:] = [name for name in folders if name != ".git" and name not in secret_folders]
-        secret_files = secrets_among(folder, files)
+        secret_files = secrets_among(folder, files, root)
         places = (Path(os.path.realpath(os.path.join(folder, name))) for name in [*secret_folders, *secret_files])
         guarded.secrets += filter(os.path.exists, places)
 

@@ -62,7 +62,8 @@ def is_open_beneath(path: str, arguments: Arguments, place: Place) -> bool:
     for folder, folders, files in os.walk(os.path.realpath(place.folder / path)):
         folders[:] = [name for name in folders if not any(fnmatch.fnmatchcase(name, one) for one in skipped_folders)]
         count += len(files)
-        if count > MOST_FILES or any(is_included(name, arguments) for name in secrets_among(folder, files)):
+        secrets = secrets_among(folder, files, place.workspace.root)
+        if count > MOST_FILES or any(is_included(name, arguments) for name in secrets):
             return False
         if arguments.has("-R"):  # which follows links
             entries = (os.path.join(folder, name) for name in [*folders, *files])
