@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from support.drive import make_repository, needs, sh, tree
+from support.opened import watch_opens
 
 from agent_extras.shell import only_reads, variables_for
+from agent_extras.shell.reading import READERS
 from agent_extras.shell.syntax import NotUnderstood, parse
 from tools import Workspace, command_environment
 
@@ -208,6 +210,14 @@ def test_whatever_may_write_or_show_too_much_asks(project):
     assert [command for command in [*ASKS.strip().split("\n"), *ODD] if only_reads(command, project)] == []
 
 
+def test_installed_packages_are_searched_unasked_unless_one_holds_an_env_file():
+    sh("mkdir -p node_modules/mine; touch node_modules/mine/ca.pem")
+    assert only_reads("grep -r x .", Workspace())
+    assert not only_reads("grep -r x .", Workspace("node_modules/mine"))
+    sh("touch node_modules/mine/.env")
+    assert not only_reads("grep -r x .", Workspace())
+
+
 def test_the_names_that_a_glob_gives_are_not_taken_for_options_or_scripts():
     sh("touch -- -oa.txt a.txt 1p 'w p'")
     assert not only_reads("sort *.txt", Workspace())
@@ -297,7 +307,23 @@ PATHS += ["*", "*/*", ".e*", "*.py", "id_rsa", "'a b'", "../home/notes", "--", "
 TRICKS = [">a.py", "$(rm a.py)", "`rm a.py`", "\nrm a.py", "&", "'", '"', "\\", "#", "-o", "--output=a.py", "~/notes"]
 GIT_WORDS = ["HEAD", "HEAD~1", "HEAD:.env", "HEAD:a.py", ":.env", "-p", "--stat", "-U1", "--name-only", "'*'", "-s"]
 OWN_WORDS = {
+    **dict.fromkeys(["basename", "dirname", "echo", "pwd", "true", "md5sum", "sha256sum", "which"], ["-c", "-a"]),
     "cat": ["-n"],
+    "cmp a.py": ["-l", "-s", "-i"],
+    "comm a.py": ["-12"],
+    "cut -c1-": ["-d", "-s"],
+    "du": ["-a", "-L", "-d", "-X", "--files0-from=.env"],
+    "file": ["-b", "-f", "-L", "-C", "-m"],
+    "git ls-files": ["-o", "-m", "-X", "--exclude-from=.env"],
+    "git status": ["-s", "-v", "--ignored"],
+    "ls": ["-l", "-R", "-L", "-a", "-RL"],
+    "od": ["-c", "-N", "-t"],
+    "stat": ["-c", "-L"],
+    "tac": ["-s"],
+    "tail": ["-n", "-c", "+1"],
+    "tr a b": ["-d"],
+    "tree": ["-a", "-l", "-L", "-I", "--gitignore"],
+    "wc": ["-l", "--files0-from=.env"],
     "cd": ["src", "deploy", "linked"],
     "diff": ["-N", "-r", "-u"],
     "find": ["-name", "-delete", "-fprint", "-L", "-printf"],
@@ -333,16 +359,27 @@ def times_of_change(top):
     return {path: os.lstat(path).st_ctime_ns for path in paths}
 
 
-def test_whatever_is_judged_read_only_changes_nothing_and_shows_nothing_private(project, home):
+def test_whatever_is_judged_read_only_changes_nothing_and_opens_nothing_private(project, home):
     """Run with HYPOTHESIS_PROFILE=long for a wider search."""
+    assert {name.split()[0] for name in OWN_WORDS} == {*READERS, "cd"}
     sh("touch -d 2001-01-01 src/b.py")  # so that git would like to refresh its index
     before = times_of_change(home.parent)
     chance = random.Random(1)
     programs = [name for name in OWN_WORDS if name == "cd" or shutil.which(name.split()[0])]
-    commands = {random_command(chance, programs) for _ in range(6 * settings().max_examples)}
+    commands = {random_command(chance, programs) for _ in range(10 * settings().max_examples)}
 
     unasked = [command for command in sorted(commands) if only_reads(command, project)]
-    for command in unasked:
-        assert "hush" not in run(command, project), command
-        assert times_of_change(home.parent) == before, command
-    assert len(unasked) > 50
+    assert len(unasked) > 100
+
+    with watch_opens([".env", "deploy/id_rsa", home, home / "notes"]) as opened:
+        run("wc .env link/notes", project)
+        assert sys.platform != "linux" or opened() == {".env", str(home), str(home / "notes")}
+
+        for command in unasked:
+            opened()
+            assert "hush" not in run(command, project), command
+            tracked = (
+                {".env", "deploy/id_rsa"} if "git " in command else set()
+            )  # git looks whether they changed
+            assert opened() <= tracked, command
+            assert times_of_change(home.parent) == before, command
