@@ -10,6 +10,7 @@ from support.drive import ROOT, cli, events_of, is_alive, make_repository, start
 from support.standin import call, calls, say, shell
 
 import tools
+from agent_extras.commands import logs_of
 from tools import Failure, Workspace, read_file, run_command
 
 TWO_SLEEPERS = "echo so far; timeout 400 sleep 301 & echo $! > a; (trap '' TERM; exec sleep 302) & echo $! > b; wait"
@@ -36,7 +37,7 @@ def test_a_server_runs_on_and_can_be_read_and_stopped():
     workspace = Workspace()
     report = run_command("(while :; do echo beat; sleep 0.05; done) & echo $! > pid; echo up", workspace=workspace)
     log, stop = re.search(r"read_file: (\S+) To stop it: (.*)\]", report).groups()
-    assert "up" in report and not workspace.why_private(log)
+    assert "up" in report and workspace.reach(log) == "inside"
     wait_until(lambda: read_file(log).count("beat") > 10)
     run_command(stop)
     wait_until(lambda: not is_alive(written_pid("pid")))
@@ -74,7 +75,7 @@ def test_endless_output_is_bounded(agent, api):
     list(agent.run("go"))
     assert all(len(told.encode()) <= 50_000 and "cut ..." in told for told in api.told())
     assert "startxxx" in api.told()[0] and "xxxend" in api.told()[0]
-    assert max(log.stat().st_size for log in agent.workspace.logs.iterdir()) == 50_000_000
+    assert max(log.stat().st_size for log in logs_of(agent.workspace).iterdir()) == 50_000_000
 
 
 def test_a_progress_bar_leaves_its_last_state():
@@ -88,7 +89,7 @@ def test_other_ways_to_redraw_leave_the_last_state_too(redraw):
 
 
 def test_a_cleaned_temporary_folder_does_not_stop_commands():
-    shutil.rmtree((workspace := Workspace()).logs)
+    shutil.rmtree(logs_of(workspace := Workspace()))
     assert run_command("echo hi", workspace=workspace) == "Exit code 0\nhi"
 
 
@@ -110,16 +111,6 @@ def test_a_workspace_that_vanishes_gives_errors_and_a_result(api, work, either):
     api.play(shell(f"rmdir {work}"), calls(shell("ls"), call("read_file", path=".")), say("ok"))
     assert events_of(cli(*either, "-y", "--json", "go"))[-1]["stop"] == "done"
     assert all("Not found" in told for told in api.told()[1:])
-
-
-@pytest.mark.skipif(not shutil.which("pwsh"), reason="needs PowerShell")
-@pytest.mark.parametrize(
-    ("command", "code", "output"),
-    [("echo '照片 \"a\" $x' # note", 0, '照片 "a" $x\n'), ("sh -c 'exit 7'", 7, ""), ("Get-Item missing", 1, "")],
-)
-def test_the_powershell_command_line(command, code, output):
-    done = subprocess.run(tools.powershell_argv(command), capture_output=True, encoding="utf-8")
-    assert (done.returncode, done.stdout) == (code, output)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses prctl")

@@ -8,7 +8,9 @@ from tools import find_program
 
 UTF8_OUTPUT = "$OutputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new($false)"
 EXIT_CODE = "if (-not $?) { $Host.SetShouldExit([Math]::Max(1, [Math]::Abs($LASTEXITCODE))) }"
-MAY_END_ABRUPTLY = re.compile(r"(?i)\b(exit|throw|stop)\b")
+MAY_END_ABRUPTLY = re.compile(
+    r"(?im)(^|[;{(|&])\s*(exit|throw)\b|\bstop\b"
+)  # such as `; exit 1` or `-ErrorAction Stop`
 
 
 def powershell_script(command: str) -> str:

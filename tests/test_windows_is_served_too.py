@@ -1,0 +1,101 @@
+"""Simulated, or run under PowerShell on this system."""
+
+import _thread
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from support.drive import is_alive, needs, wait_until, written_pid
+
+from agent_extras import programs
+from agent_extras.commands.job import POWERSHELL_ADVICE
+from agent_extras.commands.powershell import powershell_argv
+from agent_extras.flags import make_parser, parse
+from agent_extras.front_end import FrontEnd
+from agent_extras.permissions import Permissions
+from tools import Interrupted, Workspace, ask_to_run, find_program, run_command, shell_argv
+
+TABLE = "[pscustomobject]@{Fruit='apple'; Count=3}"
+
+
+@pytest.fixture
+def powershell():
+    needs("pwsh")
+    workspace = Workspace()
+    workspace.launcher = powershell_argv
+    yield workspace
+    workspace.close()
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setattr(shutil, "which", lambda path: path if os.path.isfile(path) else None)  # the real one needs it
+
+
+@pytest.mark.parametrize("name", ["git", "pwsh"])
+def test_no_helper_is_taken_from_the_workspace(windows, work, home, monkeypatch, name):
+    os.mkdir("bin")
+    for planted in (f"{name}.bat", f"{name}.exe", f"bin/{name}.exe", home / f"{name}.bat"):
+        Path(planted).touch()
+    monkeypatch.setenv("PATH", os.pathsep.join([".", "", "bin", str(work), str(work / "bin"), str(home)]))
+    assert find_program(name, work) is None and programs.git(work, "status") is None
+    assert shell_argv("dir", work)[0].endswith(r"WindowsPowerShell\v1.0\powershell.exe")
+
+    (home / f"{name}.exe").touch()
+    assert find_program(name, work) == str(home / f"{name}.exe")
+
+
+def test_the_allow_flag_covers_a_plain_command(monkeypatch):
+    parser, workspace = make_parser(), Workspace()
+    monkeypatch.setattr(sys, "platform", "win32")
+    options = parse(parser, ["--allow", "npm test"], without=["settings", "allow"])
+    permissions = Permissions(options, workspace, FrontEnd(), None, None, print)
+
+    commands = ["npm test", r"npm test -- tests\a.js", "npm test; del x", "npm install"]
+    assert [permissions.decide(ask_to_run(workspace, command)) for command in commands] == [True, True, None, None]
+
+
+def test_a_server_that_is_started_as_advised_runs_on(powershell):
+    Path("serve.ps1").write_text("Set-Content pid $PID; while ($true) { 'beat'; Start-Sleep -Milliseconds 50 }")
+    command = re.search("`(.*)`", POWERSHELL_ADVICE)[1].replace("npm start", "./serve.ps1")
+    report = run_command(command, workspace=powershell)
+
+    server = written_pid("pid")
+    log = Path(re.search(r"read_file: (\S+)", report)[1])
+    assert report.startswith(f"Exit code 0\n{server}")
+    wait_until(lambda: log.read_text().count("beat") > 3)
+
+    powershell.close()
+    wait_until(lambda: not is_alive(server))
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"), [("sh -c 'exit 7'", 7), ("Get-Item missing", 1), ("exit 3", 3), ("throw 'no'", 1)]
+)
+def test_a_table_is_kept_when_the_last_command_fails(powershell, ending, code):
+    report = run_command(f"{TABLE}; {ending}", workspace=powershell)
+    assert report.exit_code == code and re.search("apple +3", report), report
+
+
+def test_ctrl_c_is_noticed_although_it_interrupts_no_wait():
+    """On Windows it only sets a flag, as interrupt_main does, which Python sees when the wait at hand is over."""
+    threading.Thread(target=lambda: written_pid("pid") and _thread.interrupt_main()).start()
+    with pytest.raises(Interrupted) as interrupt:
+        run_command("echo so far; sleep 0.2; echo $$ > pid; sleep 20; touch finished")
+    assert "so far" in interrupt.value.report and not Path("finished").exists() and not is_alive(written_pid("pid"))
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "output"),
+    [("echo '照片 \"a\" $x' # note", 0, '照片 "a" $x\n'), ("sh -c 'exit 7'", 7, ""), ("Get-Item missing", 1, "")],
+)
+def test_the_powershell_command_line(command, code, output):
+    needs("pwsh")
+    done = subprocess.run(powershell_argv(command), capture_output=True, encoding="utf-8")
+    assert (done.returncode, done.stdout) == (code, output)
