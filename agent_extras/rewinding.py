@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from agent import UsageError
-from agent_extras.conversations.timeline import Task
+from agent_extras.conversations import Rewound, Task
 from agent_extras.undo import Outcome
 
 if TYPE_CHECKING:
     from agent_extras.session import Session
 
 FILES_KEPT = "[The user took back some later turns of this conversation, but kept their changes to the files.]"
+UNDONE_BEFORE = "[The user has undone some of your changes. Read files again before you rely on them.]"
+OUT_OF_REACH = "Undo has no record of some of these tasks, as they are too old or were done in another folder."
 
 
 @dataclass
@@ -31,7 +33,8 @@ class Rewind:
 
     @property
     def exit_code(self) -> int:
-        return max((outcome.exit_code for outcome in self.files), default=0)
+        """A task whose changes lie beyond undo's reach is named, but is no failure of the rewind."""
+        return max((outcome.exit_code for outcome in self.files if outcome.status != "nothing"), default=0)
 
     def lines(self) -> list[str]:
         lines = [line for outcome in self.files for line in outcome.lines()] + self.notes
@@ -44,43 +47,66 @@ class Rewind:
 
 
 def rewind(session: Session, n: int, keep_files: bool) -> Rewind:
-    standing = session.conversation.tasks()
-    if not 1 <= n <= len(standing):
-        raise UsageError(f"There are {len(standing)} tasks to take back, so {n} will not do.")
-
+    tasks = session.conversation.last_tasks(n)
+    began_ns = time.time_ns()
     done = Rewind("rewind", [])
+
     undoer = None if keep_files else session.undoer
     if undoer:
-        done.files = undoer.undo_tasks(undo_ids(standing[-n:]), agrees=session.front_end.agrees)
+        ids = undo_ids(tasks)
+        done.files = undoer.history.undo_tasks(ids, agrees=session.front_end.agrees)
         if was_stopped(done.files):
             return done
-        undoer.take_news()  # the model forgets those tasks, and so need not hear of their undoing
-        if len(undo_ids(standing[-n:])) < n:
-            done.notes.append("Some were done in another folder, or by an older gemloop. /undo may have their files.")
+        if len(ids) < n or undoer.history.may_have_forgotten(ids):
+            done.notes.append(f"{OUT_OF_REACH} Their changes to files, if any, stay.")
 
-    done.tasks = session.conversation.rewind(n, files=bool(undoer))
+    done.tasks = session.conversation.rewind(n, files=bool(undoer), began_ns=began_ns)
     session.agent.forget_context()
-    if not undoer:
-        session.news = FILES_KEPT
+    session.news = news_of_rewinds(session)
     return done
+
+
+def redo(session: Session) -> Outcome | Rewind:
+    """Reverse the last undo or the last rewind, whichever came later."""
+    rewound = session.conversation.rewound()
+    if rewound and not was_undone_since(session, rewound):
+        return unrewind(session)
+    return session.require_undo().redo(agrees=session.front_end.agrees)
+
+
+def was_undone_since(session: Session, rewound: Rewound) -> bool:
+    task = session.undoer.history.last_undone() if session.undoer else None
+    if not task or (rewound.files and task.id in undo_ids(rewound.tasks)):
+        return False
+    return task.last_undone_at > rewound.began_ns
 
 
 def unrewind(session: Session) -> Rewind:
     rewound = session.conversation.rewound()
-    if not rewound:
-        raise UsageError("There is no rewind to reverse.")
-
+    assert rewound
     done = Rewind("unrewind", [])
     if rewound.files and session.undoer:
-        done.files = session.undoer.redo_tasks(undo_ids(rewound.tasks), agrees=session.front_end.agrees)
+        ids = undo_ids(rewound.tasks)
+        done.files = session.undoer.history.redo_tasks(ids, rewound.began_ns, agrees=session.front_end.agrees)
         if was_stopped(done.files):
             return done
-        session.undoer.take_news()
 
     done.tasks = session.conversation.unrewind()
     session.agent.forget_context()
-    session.news = ""
+    session.news = news_of_rewinds(session)
     return done
+
+
+def news_of_rewinds(session: Session) -> str:
+    """What the model must be told with the next task, since the files are not as its shortened history has them."""
+    conversation = session.conversation
+    rewinds = conversation.timeline.rewinds
+    if any(not rewind.files for rewind in rewinds):
+        return FILES_KEPT
+
+    # It may have heard of an undo only in a turn that is now taken back.
+    standing = session.undoer.history.load(undo_ids(conversation.tasks())) if rewinds and session.undoer else []
+    return UNDONE_BEFORE if any(task.taken_back for task in standing) else ""
 
 
 def undo_ids(tasks: list[Task]) -> list[str]:
@@ -88,5 +114,5 @@ def undo_ids(tasks: list[Task]) -> list[str]:
 
 
 def was_stopped(outcomes: list[Outcome]) -> bool:
-    """Before any file was touched. A path that could not be restored is named, and stops nothing."""
-    return any(outcome.status == "declined" or not outcome.task_id for outcome in outcomes)
+    """The conversation then stays, and the same command can be given again. A skipped path stops nothing."""
+    return any(outcome.status == "declined" or outcome.needs_room or not outcome.task_id for outcome in outcomes)

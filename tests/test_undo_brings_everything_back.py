@@ -158,8 +158,8 @@ def test_several_tasks_go_back_and_forth_together(driver):
     after = tree()
 
     assert [diff.summary() for diff in fresh().diff(task_ids=ids[1:])] == ["edited f +1 -1", "created g +0 -0"]
-    assert len(fresh().undo_tasks(ids[1:], agrees=bool)) == 2 and sh("cat *") == "1\n"
-    assert len(fresh().redo_tasks(ids[1:], agrees=bool)) == 2 and tree() == after
+    assert len(fresh().history.undo_tasks(ids[1:], agrees=bool)) == 2 and sh("cat *") == "1\n"
+    assert len(fresh().history.redo_tasks(ids[1:], 0, agrees=bool)) == 2 and tree() == after
 
 
 def test_a_diff_begins_with_a_summary_and_shows_a_move_as_a_move(driver):

@@ -162,18 +162,22 @@ class Conversation:
         """Those that stand now, oldest first."""
         return self.timeline.tasks()
 
-    def rewind(self, n: int, files: bool = False) -> list[Task]:
-        """Go back to just before the nth last task. `files` only notes that the caller takes their files back too."""
+    def last_tasks(self, n: int) -> list[Task]:
+        """Those that `rewind(n)` would take back."""
         tasks = self.tasks()
         if not tasks:
             raise UsageError("This conversation has no task to take back.")
         if not 1 <= n <= len(tasks):
             raise UsageError(f"The number of tasks to take back must be from 1 to {len(tasks)}.")
-
-        self.save_all()
-        target = self.timeline.rewind(n, files, self.ledger.state())
-        self.go_to(target, {"type": "rewind", "tasks": n, "files": files})
         return tasks[-n:]
+
+    def rewind(self, n: int, files: bool = False, began_ns: int = 0) -> list[Task]:
+        """Go back to just before the nth last task. The other arguments only note what the caller did to the files."""
+        tasks = self.last_tasks(n)
+        self.save_all()
+        target = self.timeline.rewind(n, files, began_ns, self.ledger.state())
+        self.go_to(target, {"type": "rewind", "tasks": n, "files": files, "began_ns": began_ns})
+        return tasks
 
     def rewound(self) -> Rewound | None:
         """What `unrewind` would bring back."""

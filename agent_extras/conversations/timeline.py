@@ -32,6 +32,7 @@ class Rewound:
 
     tasks: list[Task]  # oldest first
     files: bool  # their changes to files went too
+    began_ns: int = 0  # which tells what it undid from what was undone before; 0 if that was not recorded
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Checkpoint:
 class Rewind:
     checkpoints: list[Checkpoint]
     files: bool
+    began_ns: int
     before: State
 
 
@@ -66,18 +68,18 @@ class Timeline:
         if not self.rewinds:
             return None
         latest = self.rewinds[-1]
-        return Rewound([checkpoint.task for checkpoint in latest.checkpoints], latest.files)
+        return Rewound([checkpoint.task for checkpoint in latest.checkpoints], latest.files, latest.began_ns)
 
     def begin(self, task: Task, now: State) -> None:
         self.standing.append(Checkpoint(task, now))
         self.rewinds.clear()
 
-    def rewind(self, count: int, files: bool, now: State) -> State:
+    def rewind(self, count: int, files: bool, began_ns: int, now: State) -> State:
         """Take back the last tasks. Returns the state to go to."""
         taken = self.standing[-count:]
         target = taken[0].before
         del self.standing[-count:]
-        self.rewinds.append(Rewind(taken, files, now))
+        self.rewinds.append(Rewind(taken, files, began_ns, now))
         return target
 
     def unrewind(self) -> State:
@@ -91,6 +93,7 @@ class Timeline:
         if record["type"] == "task":
             self.begin(Task.from_record(record), now)
         elif record["type"] == "rewind" and self.standing:
-            self.rewind(field(record, "tasks", int), field(record, "files", bool), now)
+            began_ns = field(record, "began_ns", int | None) or 0
+            self.rewind(field(record, "tasks", int), field(record, "files", bool), began_ns, now)
         elif record["type"] == "unrewind" and self.rewinds:
             self.unrewind()

@@ -1,9 +1,10 @@
 """Gathers what was observed during a task, and gives it as fields of the result."""
 
+import os
 import threading
 import time
 
-from agent_extras.undo.describing import TaskChanges
+from agent_extras.undo import TaskChanges
 from tools import Json
 
 
@@ -19,23 +20,23 @@ class Receipt:
         self.spent = 0.0
         self.price_is_known = True
 
-    def add_command(self, command: str, exit_code: int | None) -> None:
+    def add_command(self, command: str, exit_code: int | None, by_model: bool = True) -> None:
         """Once the command has ended and undo has recorded it. None means that it timed out."""
         with self.mutex:
             self.exit_codes.pop(command, None)
             self.exit_codes[command] = exit_code
             self.last_command = time.monotonic()
-            if exit_code != 0:
+            if by_model and exit_code != 0:
                 self.failed_commands.append(command)
 
     def add_failed_edit(self, path: str) -> None:
         with self.mutex:
-            self.failed_edits.add(path)
+            self.failed_edits.add(os.path.normpath(path))
 
     def add_edit(self, path: str) -> None:
         """An edit that worked, and so makes up for an earlier failure on that file."""
         with self.mutex:
-            self.failed_edits.discard(path)
+            self.failed_edits.discard(os.path.normpath(path))
 
     def add_cost(self, usd: float | None) -> None:
         """None stands for a request whose price is unknown, which makes the sum unknown."""

@@ -1,6 +1,6 @@
 """A receipt as people read it. It is made from the result's fields alone, so a replayed trace shows the same."""
 
-from agent_extras.undo.changes import KINDS, FileDiff, some_of, summary_lines
+from agent_extras.undo.changes import KINDS, FileDiff, on_one_line, some_of, summary_lines
 from tools import Json
 
 # The answer stands above the receipt, and should still be on the screen.
@@ -10,7 +10,7 @@ LONGEST_COMMAND = 80
 
 
 def receipt_lines(fields: Json) -> list[str]:
-    return [*file_lines(fields), *caveats(fields), *outcome_lines(fields)]
+    return [on_one_line(line) for line in (*file_lines(fields), *caveats(fields), *outcome_lines(fields))]
 
 
 def file_lines(fields: Json) -> list[str]:
@@ -67,7 +67,7 @@ def outcome_lines(fields: Json) -> list[str]:
     if "commands" in fields:
         lines += command_lines(fields["commands"])
     else:
-        lines += [f"failed {one_line(command)}" for command in dict.fromkeys(fields.get("failed_commands", []))]
+        lines += [f"failed {first_line(command)}" for command in dict.fromkeys(fields.get("failed_commands", []))]
 
     if fields.get("changed_after_last_command"):
         lines.append("files changed after the last command ran")
@@ -87,10 +87,10 @@ def command_lines(commands: list[Json]) -> list[str]:
     for run in commands:
         if run in shown:
             outcome = {0: "passed", None: "timed out"}.get(run["exit_code"], "failed")
-            lines.append(f"{outcome} {one_line(run['command'])}")
+            lines.append(f"{outcome} {first_line(run['command'])}")
     return lines
 
 
-def one_line(command: str) -> str:
+def first_line(command: str) -> str:
     line = command.strip().partition("\n")[0][:LONGEST_COMMAND]
     return line if line == command.strip() else line + "…"

@@ -1,16 +1,14 @@
 """Undo, redo and diffs, for what commands changed as well as for edits.
 
-service      the class Undo, which is all that a session uses
+service      the class Undo, which a session uses, and reports, which it gets back
 recording    recorder -> calls -> snapshots -> survey, with cover and outside for what is not covered
-going back   history -> restoring -> disk
+going back   history -> reversing -> restoring -> disk
 showing      describing -> changes
 on disk      ledger -> tasks, store and states, with upkeep to prune them
 """
 
 from agent_extras.undo.changes import FileDiff, diff_lines, pair_moves, some_of, summary_lines
-from agent_extras.undo.cover import Cover
-from agent_extras.undo.describing import TaskChanges
-from agent_extras.undo.history import Outcome
+from agent_extras.undo.reports import Cover, Outcome, TaskChanges
 from agent_extras.undo.service import Undo
 
 __all__ = [

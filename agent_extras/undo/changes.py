@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from agent import printable
 from agent_extras.files.diffs import diff_style
 
 Kind = Literal["deleted", "moved", "edited", "created"]
@@ -30,7 +31,7 @@ class FileDiff:
             line += " +{} -{}".format(*self.counts)
         if self.modes:
             line += " (mode {:o} to {:o})".format(*self.modes)
-        return line if self.covered else line + " (undo does not cover it)"
+        return on_one_line(line if self.covered else line + " (undo does not cover it)")
 
 
 def pair_moves(deleted: Mapping[str, Hashable], created: Mapping[str, Hashable]) -> dict[str, str]:
@@ -92,10 +93,15 @@ def diff_lines(diffs: Sequence[FileDiff]) -> Iterator[tuple[str, str]]:
             continue
 
         yield "", ""
-        yield f"{diff.path} ({diff.kind})", "bold"
+        yield on_one_line(f"{diff.path} ({diff.kind})"), "bold"
         for line in (diff.text or "(binary or large)").removesuffix("\n").split("\n"):
             yield line, diff_style(line)
 
 
 def some_of(paths: Sequence[str], most: int = 8) -> str:
     return ", ".join(paths[:most]) + (f" and {len(paths) - most:,} more" if len(paths) > most else "")
+
+
+def on_one_line(text: str) -> str:
+    """A file's name may hold a line break, and must not pass for a further line."""
+    return printable(text, exact=True).replace("\n", "\\n")

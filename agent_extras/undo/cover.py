@@ -1,34 +1,14 @@
 """What a person should know about undo before saying yes to a call."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent_extras.folders import state_folder
-from agent_extras.undo.changes import some_of
 from agent_extras.undo.snapshots import Snapshot
 from agent_extras.undo.states import LeftOut
 
 
-@dataclass
-class Cover:
-    """How far undo covers a call that is about to run."""
-
-    complete: bool = True  # False if the starting state cannot be stored, or the call cannot be watched
-    warnings: list[str] = field(default_factory=list)  # each is given once in a session
-    at_risk: list[str] = field(default_factory=list)  # what could not be had back, the most important first
-
-
 def covers(root: Path, file: Path) -> bool:
     return file.is_relative_to(root) and ".git" not in file.relative_to(root).parts
-
-
-def cover_of(start: Snapshot, trouble: OSError | None) -> Cover:
-    cover = Cover(complete=not trouble, at_risk=at_risk(start))
-    if cover.at_risk:
-        cover.warnings.append(f"Undo could not bring these back: {some_of(cover.at_risk)}.")
-    if trouble:
-        cover.warnings.append(f"{cannot_write(trouble)} Changes cannot be undone.")
-    return cover
 
 
 def at_risk(snapshot: Snapshot) -> list[str]:
@@ -46,3 +26,11 @@ def at_risk(snapshot: Snapshot) -> list[str]:
 
 def cannot_write(error: OSError) -> str:
     return f"Cannot write to {state_folder()} ({error.strerror or error})."
+
+
+def not_yet(said: set[str], warning: str) -> list[str]:
+    """The warning, unless it has been given already."""
+    if warning in said:
+        return []
+    said.add(warning)
+    return [warning]

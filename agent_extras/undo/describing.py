@@ -3,11 +3,11 @@
 import posixpath
 import stat
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 
 from agent_extras.files.diffs import unified_diff
 from agent_extras.files.text import decode
 from agent_extras.undo.changes import FileDiff, Kind, in_reading_order, pair_moves
+from agent_extras.undo.reports import TaskChanges
 from agent_extras.undo.states import EMPTY, Change, LeftOut, State, States
 from agent_extras.undo.store import Store
 from agent_extras.undo.tasks import Task
@@ -15,27 +15,6 @@ from agent_extras.undo.tasks import Task
 FILES_COUNTED = 200
 LARGEST_DIFFED = 1_000_000
 MOST_LINES_ALIGNED = 20_000
-
-
-@dataclass
-class TaskChanges:
-    """What a task has changed so far."""
-
-    changes: list[FileDiff] = field(default_factory=list)  # deletions first, and without their text
-    files: list[str] = field(default_factory=list)  # every file and link among them; a move gives two
-    counts: dict[str, tuple[int, int]] = field(default_factory=dict)  # lines added and removed, for the first files
-    outside: list[str] = field(default_factory=list)  # changed outside the workspace, as far as that was noticed
-    meanwhile: list[str] = field(default_factory=list)  # changed between calls, perhaps by a background process
-    unwatched: list[str] = field(default_factory=list)  # folders in which a command's change could go unnoticed
-    unknown: list[str] = field(default_factory=list)  # reasons why more may have changed
-    last_change: float = 0.0  # time.monotonic() at the end of the last call that changed something
-
-    @property
-    def known(self) -> bool:
-        return not self.unknown
-
-    def paths(self, kind: Kind) -> list[str]:
-        return [change.path for change in self.changes if change.kind == kind]
 
 
 def task_changes(store: Store, task: Task) -> TaskChanges:

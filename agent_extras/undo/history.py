@@ -1,213 +1,174 @@
-"""Undo and redo: which task they concern, and how its record follows what they did."""
+"""A workspace's past tasks: which of them an undo, a redo or a diff concerns."""
 
-import errno
 import os
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
-from agent_extras.undo.changes import some_of
-from agent_extras.undo.describing import is_file, moves_in
-from agent_extras.undo.disk import free_name, holds
-from agent_extras.undo.ledger import Ledger
-from agent_extras.undo.restoring import Report, Restorer, Step
-from agent_extras.undo.states import Change, LeftOut, left_out_state, status_of
+from agent import UsageError
+from agent_extras.undo.changes import FileDiff, some_of
+from agent_extras.undo.describing import describe_with_text, is_file
+from agent_extras.undo.ledger import Ledger, despite_interrupt
+from agent_extras.undo.recorder import head_of
+from agent_extras.undo.reports import Action, Agrees, Outcome
+from agent_extras.undo.reversing import is_at_or_below, left_to_undo, redo_task, select, undo_task
 from agent_extras.undo.tasks import Task
+from agent_extras.undo.upkeep import adopt_git_store, oldest_id_kept
 
-Agrees = Callable[[str], bool]
-Status = Literal["done", "nothing", "declined", "failed"]
-
-EXIT_CODES = {"done": 0, "nothing": 1, "failed": 1, "declined": 4}
-LINES_OF_A_KIND = 20
+STILL_RUNNING = "Nothing was changed: a call is still running in this workspace. Try again when it has ended."
 
 
-@dataclass
-class Outcome:
-    """What an undo or a redo did."""
+class History:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.root = ledger.root
 
-    action: Literal["undo", "redo"]
-    status: Status
-    task: str = ""  # its title
-    task_id: str = ""
-    restored: list[str] = field(default_factory=list)
-    kept: dict[str, str] = field(default_factory=dict)  # what was in the way, and where it is now
-    skipped: dict[str, str] = field(default_factory=dict)  # path -> why
-    notes: list[str] = field(default_factory=list)
+    def undo(self, *paths: str | Path, agrees: Agrees) -> Outcome:
+        """Take back the last task, or just these paths of the last task that changed any of them."""
+        places = self.places_of(paths)
+        task = self.find(lambda tasks: next_to_undo(tasks, places))
+        if not task:
+            missing = f"No task that can be undone has changed {some_of(places)}." if places else ""
+            return Outcome("undo", "nothing", notes=[missing or "There is nothing to undo."])
 
-    @property
-    def exit_code(self) -> int:
-        return EXIT_CODES[self.status]
+        had_failed = task.failed
+        [outcome] = self.carry_out("undo", [task], agrees, lambda task: undo_task(self.ledger, task, places))
+        for place in places:
+            if not any(is_at_or_below(path, [place]) for path in task.paths):
+                outcome.skipped[place] = "that task did not change it"
 
-    def lines(self) -> list[str]:
-        lines = []
-        if self.restored or (self.status == "done" and not self.skipped):
-            verb = "Undid" if self.action == "undo" else "Redid"
-            lines.append(f'{verb} "{self.task}": {some_of(self.restored, 20) or "no files"}')
-        elif self.task_id and self.status != "declined":
-            lines.append(f'Could not {self.action} "{self.task}".')
+        if outcome.status == "failed" and had_failed and not outcome.restored and not places and self.give_up(task.id):
+            earlier = self.undo(agrees=agrees)
+            earlier.skipped = outcome.skipped | earlier.skipped
+            return earlier
+        return outcome
 
-        lines += abridged([f"Kept the other {path} as {name}." for path, name in self.kept.items()], "Kept")
-        lines += abridged([f"Skipped {path}: {why}." for path, why in self.skipped.items()], "Skipped")
-        return lines + self.notes
+    def give_up(self, task_id: str) -> bool:
+        """Pass over the paths that have now failed twice, so that they do not block all earlier tasks."""
+        with self.ledger.opened():
+            task = self.ledger.load(task_id)
+            if not task or not task.failed:
+                return False
+            task.unfinished.clear()
+            self.ledger.save(task)
+            return True
 
+    def redo(self, *, agrees: Agrees) -> Outcome:
+        """Reverse the last undo, unless a task has changed something since."""
+        task = self.last_undone()
+        if not task:
+            return Outcome("redo", "nothing", notes=["There is nothing to redo."])
 
-def abridged(lines: list[str], verb: str) -> list[str]:
-    if len(lines) <= LINES_OF_A_KIND:
-        return lines
-    return [*lines[:LINES_OF_A_KIND], f"{verb} {len(lines) - LINES_OF_A_KIND:,} more."]
+        since = task.last_undone_at
+        return self.carry_out("redo", [task], agrees, lambda task: redo_task(self.ledger, task, since))[0]
 
+    def undo_tasks(self, ids: Iterable[str], *, agrees: Agrees) -> list[Outcome]:
+        """Newest first. Those that changed nothing, or are undone already, are passed over."""
+        tasks = [task for task in reversed(self.load(ids)) if is_undoable(task)]
+        return self.carry_out("undo", tasks, agrees, lambda task: undo_task(self.ledger, task))
 
-def is_at_or_below(path: str, places: Sequence[str]) -> bool:
-    return any(place in (".", path) or path.startswith(place + "/") for place in places)
+    def redo_tasks(self, ids: Iterable[str], since: int, *, agrees: Agrees) -> list[Outcome]:
+        """Oldest first. What was undone before that time, in nanoseconds, stays undone."""
+        tasks = [task for task in self.load(ids) if task.last_undone_at and task.last_undone_at >= since]
+        return self.carry_out("redo", tasks, agrees, lambda task: redo_task(self.ledger, task, since))
 
+    def last_undone(self) -> Task | None:
+        """The task that a redo would concern."""
+        return self.find(next_to_redo)
 
-def select(changes: dict[str, Change], places: Sequence[str]) -> dict[str, Change]:
-    """The changes at or below these places. Either end of a move brings the other."""
-    chosen = {path for path in changes if is_at_or_below(path, places)}
-    for new, old in moves_in(changes).items():
-        if new in chosen or old in chosen:
-            chosen |= {new, old}
-    return {path: change for path, change in changes.items() if path in chosen}
+    def may_have_forgotten(self, ids: Iterable[str]) -> bool:
+        """Whether one of these has no record, and is so old that it may have had one."""
+        oldest = oldest_id_kept(self.ledger.store)
+        return any(not self.load([task_id]) for task_id in ids if task_id.isdecimal() and int(task_id) < oldest)
 
+    def carry_out(
+        self, action: Action, tasks: list[Task], agrees: Agrees, work: Callable[[Task], Outcome]
+    ) -> list[Outcome]:
+        if not tasks:
+            return []
 
-def left_to_undo(task: Task, places: Sequence[str] = ()) -> dict[str, Change]:
-    changes = {
-        path: change for path, change in task.paths.items() if path not in task.taken_back or path in task.unfinished
-    }
-    if not places:
-        return changes
+        # The store is not locked while the person thinks.
+        head = head_of(self.root)
+        moved = next((task for task in tasks if task.head != head and any(map(is_file, task.paths.values()))), None)
+        question = f"The repository's HEAD has moved since that task began. {action.title()} changes files only."
+        if moved and not agrees(f"{question}\nGo on?"):
+            note = "Nothing was changed: HEAD has moved, so that needs a person's yes."
+            return [Outcome(action, "declined", moved.title, moved.id, notes=[note])]
 
-    chosen = select(changes, places)
-    # A file that comes back needs its folders, with the permissions that they had.
-    needed = {parent.as_posix() for path in chosen if chosen[path].before for parent in Path(path).parents}
-    return chosen | {path: changes[path] for path in needed & changes.keys() if not is_folder_after(changes[path])}
+        outcomes = []
+        with self.ledger.opened():
+            if self.ledger.has_running_calls():
+                return [Outcome(action, "failed", notes=[STILL_RUNNING])]
 
+            for task in tasks:
+                current = self.ledger.load(task.id) or task
+                outcomes.append(despite_interrupt(partial(work, current)))
+                if outcomes[-1].needs_room:
+                    break  # the tasks must be taken in order
+        return outcomes
 
-def is_folder_after(change: Change) -> bool:
-    return change.after is not None and change.after.is_folder
+    def find(self, choose: Callable[[Iterable[Task]], Task | None]) -> Task | None:
+        if not os.path.isdir(self.ledger.store.folder) and not self.ledger.unsaved:
+            return None
+        with self.ledger.opened():
+            adopt_git_store(self.ledger)
+            return choose(self.ledger.newest_first())
 
+    def load(self, ids: Iterable[str]) -> list[Task]:
+        """Oldest first."""
+        with self.ledger.opened():
+            adopt_git_store(self.ledger)
+            ordered = sorted({task_id for task_id in ids if task_id.isdecimal()}, key=int)
+            return [task for task in map(self.ledger.load, ordered) if task]
 
-def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = ()) -> Outcome:
-    """Undo a whole task, or its changes at these places."""
-    changes = left_to_undo(task, places)
-    steps = {path: Step(after, before) for path, (before, after) in changes.items()}
-    rescued = rescue_overwritten(ledger, task, steps)
+    def places_of(self, paths: Iterable[str | Path]) -> list[str]:
+        """Paths as a person types them, in the form that the records use."""
+        places = []
+        for path in paths:
+            if "\0" in str(path):
+                raise UsageError("A path cannot hold a null character.")
 
-    # All that a second run needs is saved first. If it cannot be, the undo goes ahead: it may be what frees the disk.
-    when = (task.unfinished and task.last_undone_at) or time.time_ns()
-    task.taken_back |= dict.fromkeys(changes, when)
-    task.unfinished |= changes.keys()
-    task.failed = False
-    reserve_names(ledger.root, task, steps)
-    ledger.save(task)
+            typed = Path(os.path.normpath(self.root / os.path.expanduser(path)))
+            if not typed.is_relative_to(self.root):
+                typed = typed.resolve()
+            if not typed.is_relative_to(self.root):
+                raise UsageError(f"{path} is outside the workspace.")
+            places.append(typed.relative_to(self.root).as_posix())
+        return places
 
-    report = Restorer(ledger.store, steps, task.only_copies(), task.kept).run()
+    def diff(self, paths: Sequence[str | Path] = (), task_ids: Iterable[str] | None = None) -> list[FileDiff]:
+        """The net effect of these tasks, or of the last one that changed these paths, less what has been undone."""
+        places = self.places_of(paths)
+        if task_ids is not None:
+            tasks = self.load(task_ids)
+        elif last := self.find(lambda tasks: next_to_undo(tasks, places)):
+            tasks = [last]
+        else:
+            return []
 
-    task.kept = {path: name for path, name in task.kept.items() if os.path.lexists(ledger.root / name)}
-    task.untouched = (task.untouched - changes.keys()) | (report.skipped.keys() & changes.keys())
-    task.unfinished -= changes.keys()
-    if report.errors:  # one failure can be the reason why other paths were skipped
-        task.unfinished |= report.skipped.keys() & changes.keys()
-    task.failed = bool(report.errors) and not lacked_room(report)
-    if not places or not (left_to_undo(task) or task.outside or task.unknown):
-        task.undone = when
-    ledger.save(task)
-
-    outcome = outcome_of("undo", task, changes, report)
-    outcome.kept = {path: name for path, name in task.kept.items() if path in changes}
-    outcome.notes += [f"Kept {path} as someone saved it during the task, as {name}." for name, path in rescued.items()]
-    if not places:
-        outcome.skipped |= dict.fromkeys(sorted(task.outside), "undo does not reach there")
-        outcome.notes += [f"The task may have changed more than undo knows of: {why}." for why in sorted(task.unknown)]
-    could_help = any(is_file(change) or path not in report.skipped for path, change in changes.items())
-    if not (could_help or report.changed or report.errors):
-        outcome.status = "nothing"
-    return outcome
-
-
-def reserve_names(root: Path, task: Task, steps: dict[str, Step]) -> None:
-    """Settle beforehand where each thing would be kept, so that it can still be named after a kill."""
-    taken = {*steps, *task.kept.values()}
-    for path, step in steps.items():
-        if step.wanted and path not in task.kept and os.path.lexists(root / path):
-            task.kept[path] = free_name(root, path, taken)
-            taken.add(task.kept[path])
-
-
-def rescue_overwritten(ledger: Ledger, task: Task, steps: dict[str, Step]) -> dict[str, str]:
-    """Add steps that bring back, beside each file, the versions that others saved and the task then replaced."""
-    rescued = {}
-    for path, versions in task.overwritten.items():
-        if path in steps or path not in task.paths:
-            names = task.rescued.setdefault(path, [])
-            for _ in versions[len(names) :]:
-                names.append(free_name(ledger.root, path, {*steps, *names, *task.kept.values()}))
-
-            for name, state in zip(names, versions, strict=True):
-                steps[name] = Step(None, state)
-                rescued[name] = path
-    return rescued
-
-
-def redo_task(ledger: Ledger, task: Task, last_undo_only: bool) -> Outcome:
-    when = task.last_undone_at
-    paths = [path for path, at in task.taken_back.items() if at == when or not last_undo_only]
-    changes = {path: task.paths[path] for path in paths if path not in task.untouched}
-    steps = {path: Step(*change) for path, change in changes.items()}
-    return_what_was_kept(ledger.root, task, steps)
-
-    task.unfinished |= changes.keys()
-    task.failed = False
-    ledger.save(task)
-
-    kept: dict[str, str] = {}
-    report = Restorer(ledger.store, steps, (), kept).run()
-
-    to_retry = set(report.skipped) if lacked_room(report) else set()
-    for path in set(paths) - to_retry:
-        del task.taken_back[path]
-        task.kept.pop(path, None)
-        task.untouched.discard(path)
-        task.unfinished.discard(path)
-    task.undone = 0
-    ledger.save(task)
-
-    outcome = outcome_of("redo", task, changes, report)
-    outcome.kept = {path: name for path, name in kept.items() if os.path.lexists(ledger.root / name)}
-    return outcome
+        net = Task("0", "")
+        for task in tasks:
+            for path, change in left_to_undo(task).items():
+                net.add(path, change)
+        return describe_with_text(self.ledger.store, select(net.paths, places) if places else net.paths)
 
 
-def return_what_was_kept(root: Path, task: Task, steps: dict[str, Step]) -> None:
-    """Change the steps of a redo so that the workspace ends up as the undo found it."""
-    for path, name in task.kept.items():
-        if path not in steps:
-            continue
-
-        before = steps[path].expected
-        if status := status_of(root / name):
-            state = left_out_state(root / name, status, LeftOut.LARGE)  # which makes it a thing to move, not copy
-            steps[name] = Step(state, None)
-            steps[path] = Step(before, state)
-        elif path in task.unfinished and before and os.path.lexists(root / path) and not holds(root / path, before):
-            del steps[path]  # a redo that was cut short has moved it back already
-
-    for path, names in task.rescued.items():
-        if path in steps or path not in task.paths:
-            steps |= {name: Step(state, None) for name, state in zip(names, task.overwritten[path], strict=False)}
+def is_undoable(task: Task) -> bool:
+    return not task.undone or bool(task.unfinished)
 
 
-def lacked_room(report: Report) -> bool:
-    """That passes, so no path is given up for it."""
-    return any(error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) for error in report.errors.values())
+def next_to_undo(newest_first: Iterable[Task], places: Sequence[str]) -> Task | None:
+    undoable = filter(is_undoable, newest_first)
+    return next((task for task in undoable if not places or left_to_undo(task, places)), None)
 
 
-def outcome_of(action: Literal["undo", "redo"], task: Task, changes: dict[str, Change], report: Report) -> Outcome:
-    outcome = Outcome(action, "failed" if report.errors else "done", task.title, task.id)
-    changed = sorted(report.changed & changes.keys())
-    outcome.restored = [path for path in changed if is_file(changes[path])] or changed
+def next_to_redo(newest_first: Iterable[Task]) -> Task | None:
+    tasks: list[Task] = []
+    try:
+        tasks.extend(newest_first)
+    except UsageError:
+        if not any(task.last_undone_at for task in tasks):  # otherwise the damaged record is too old to matter
+            raise
 
-    caches = {path for path, change in changes.items() if change.is_of_a_cache}
-    outcome.skipped = {path: why for path, why in sorted(report.skipped.items()) if path not in caches}
-    return outcome
+    latest = max(tasks, key=lambda task: task.last_undone_at, default=None)
+    return latest if latest and latest.last_undone_at > int(tasks[0].id) else None

@@ -2,13 +2,14 @@
 
 import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 
 from agent_extras.undo.snapshots import NO_STAMP, Stamp, stamp_of
 from agent_extras.undo.states import is_ordinary, status_of
 
 LONGEST_COMMAND = 10_000  # what is longer is a script, and slow to split
-NEVER_STILL = ("/dev", "/proc", "/sys")
+NEVER_STILL = (Path("/dev"), Path("/proc"), Path("/sys"))
 
 
 def paths_named_in(command: str, root: Path) -> dict[str, Stamp]:
@@ -22,14 +23,15 @@ def paths_named_in(command: str, root: Path) -> dict[str, Stamp]:
 
     places = set()
     for word in words:
-        expanded = os.path.expanduser(os.path.expandvars(word.replace("\0", "")))
-        place = Path(os.path.normpath(root / expanded))
-        if "*" in place.name:
-            place = place.parent
-        if not place.is_relative_to(root) and not any(map(place.is_relative_to, NEVER_STILL)):
-            places.add(os.path.realpath(place))
+        with suppress(OSError, ValueError):  # a link that may not be read, or a word that cannot be a path
+            place = Path(os.path.normpath(root / os.path.expanduser(os.path.expandvars(word))))
+            if "*" in place.name:
+                place = place.parent
+            if not any(map(place.is_relative_to, NEVER_STILL)):
+                places.add(os.path.realpath(place))  # a link in the workspace may lead out of it
 
-    return {place: stamp_at(place) for place in places if not Path(place).is_relative_to(root)}
+    unwatched = [place for place in places if not any(map(Path(place).is_relative_to, [root, *NEVER_STILL]))]
+    return {place: stamp_at(place) for place in unwatched}
 
 
 def stamp_at(place: str) -> Stamp:

@@ -10,37 +10,41 @@ from pathlib import Path
 from agent_extras.files.repositories import repository_top
 from agent_extras.programs import git
 from agent_extras.undo.calls import Call
-from agent_extras.undo.cover import Cover, cannot_write, cover_of, covers
+from agent_extras.undo.changes import some_of
+from agent_extras.undo.cover import at_risk, cannot_write, covers, not_yet
+from agent_extras.undo.describing import task_changes, unwatched_folders
 from agent_extras.undo.ledger import Ledger, despite_interrupt
 from agent_extras.undo.outside import paths_named_in, stamp_at
+from agent_extras.undo.reports import IN_THE_BACKGROUND, Cover, TaskChanges
 from agent_extras.undo.snapshots import Snapshot, Stamp
 from agent_extras.undo.states import Change, States, differences
 from agent_extras.undo.survey import CannotWatch
 from agent_extras.undo.tasks import Task
+from agent_extras.undo.upkeep import tidy
 from tools import Request
 
 LEAVES_A_PROCESS = re.compile(r"(?<![&<>|])&(?![&>])|\bsetsid\b")  # `make &`, but not `a && b` or `2>&1`
-IN_THE_BACKGROUND = "a process was still running in the background"
 BETWEEN_CALLS = "files changed between its calls, perhaps by a process in the background"
 
 
 class Recorder:
     """The recording of one task."""
 
-    def __init__(self, ledger: Ledger, task: Task, said: set[str], warn: Callable[[str], None]) -> None:
+    def __init__(self, ledger: Ledger, task_id: str, title: str, said: set[str], warn: Callable[[str], None]) -> None:
         self.ledger = ledger
-        self.task = task
-        self.said = said
+        self.task = Task(task_id, title, head_of(ledger.root))
+        self.said = said  # the warnings of the whole session
         self.warn = warn
+        ledger.surveyor.verdicts.clear()
 
-        self.has_begun = False  # a task that only reads never gets this far, and touches no disk
+        self.said_in_task: set[str] = set()  # a full disk is worth a warning in each task
         self.last_change = 0.0
         self.encoded: tuple[States, bytes] = ({}, b"{}")
 
         self.last_look: Snapshot | None = None  # at the whole workspace
         self.edited_since: set[str] = set()
         self.left_a_process = False
-        self.meanwhile: set[str] = set()  # what that process may have written between calls
+        self.meanwhile: set[str] = set()  # what changed between calls, perhaps by that process
 
     # Before a call
 
@@ -50,10 +54,10 @@ class Recorder:
             call, cover = self.start(request, is_trial=True)
             if call:
                 call.close()
-            return self.without_repeats(cover)
+            return cover
 
     @contextmanager
-    def watch(self, request: Request) -> Iterator[Cover]:
+    def watch(self, request: Request, is_running: Callable[[], bool]) -> Iterator[Cover]:
         outside = paths_named_in(request.command, self.ledger.root)
 
         with self.ledger.opened():
@@ -64,9 +68,9 @@ class Recorder:
                 self.ledger.running.append(call)
 
         try:
-            yield self.without_repeats(cover)
+            yield cover
         finally:
-            self.left_a_process |= bool(LEAVES_A_PROCESS.search(request.command))
+            self.left_a_process |= bool(LEAVES_A_PROCESS.search(request.command)) or is_running()
             if call:
                 self.finish(call, outside)
             else:
@@ -75,15 +79,10 @@ class Recorder:
     def start(self, request: Request, is_trial: bool) -> tuple[Call | None, Cover]:
         """Store the starting state and announce the call. There is no Call if undo cannot watch it."""
         root = self.ledger.root
-        if not self.has_begun:
-            self.has_begun = True
-            self.task.head = head_of(root)
-            self.ledger.surveyor.verdicts.clear()
-
         if request.path and not covers(root, request.path):
             if not is_trial:
                 self.put_on_record(self.task.outside, str(request.path))
-            return None, Cover(False, [f"Undo does not cover {request.path}."])
+            return None, Cover(False, not_yet(self.said, f"Undo does not cover {request.path}."))
 
         call = Call(self.task, path_and_parents(root, request.path) if request.path else None)
         try:
@@ -91,14 +90,22 @@ class Recorder:
         except CannotWatch as reason:
             if not is_trial:
                 self.put_on_record(self.task.unknown, str(reason))
-            return None, Cover(False, [f"Undo covers edits here, but not commands: {reason}."])
+            return None, Cover(False, not_yet(self.said, f"Undo covers edits here, but not commands: {reason}."))
 
         call.before = dict(snapshot.states)
         try:
             call.announce(self.ledger.store, self.as_json(snapshot.states))
         except OSError as error:
-            return call, cover_of(snapshot, error)
-        return call, cover_of(snapshot, snapshot.trouble)
+            return call, self.cover_of(snapshot, error)
+        return call, self.cover_of(snapshot, snapshot.trouble)
+
+    def cover_of(self, start: Snapshot, trouble: OSError | None) -> Cover:
+        cover = Cover(complete=not trouble, at_risk=at_risk(start))
+        if cover.at_risk:
+            cover.warnings += not_yet(self.said, f"Undo could not bring these back: {some_of(cover.at_risk)}.")
+        if trouble:
+            cover.warnings += not_yet(self.said_in_task, f"{cannot_write(trouble)} Changes cannot be undone.")
+        return cover
 
     def starting_state(self, call: Call, is_trial: bool) -> Snapshot:
         if call.paths is not None:
@@ -118,11 +125,6 @@ class Recorder:
             facts.add(fact)
             self.ledger.save(self.task)
 
-    def without_repeats(self, cover: Cover) -> Cover:
-        cover.warnings = [warning for warning in cover.warnings if warning not in self.said]
-        self.said.update(cover.warnings)
-        return cover
-
     # After a call
 
     def finish(self, call: Call, outside: dict[str, Stamp]) -> None:
@@ -135,8 +137,7 @@ class Recorder:
             raise
 
         if trouble:
-            cover = Cover(False, [f"{cannot_write(trouble)} Make room before you undo this task."])
-            for warning in self.without_repeats(cover).warnings:
+            for warning in not_yet(self.said_in_task, f"{cannot_write(trouble)} Make room before you undo this task."):
                 self.warn(warning)
 
     def record(self, call: Call, outside: dict[str, Stamp]) -> OSError | None:
@@ -177,38 +178,51 @@ class Recorder:
     # Between calls
 
     def look_between_calls(self) -> Snapshot:
-        """What has changed since the last look is someone else's work, unless the task has left a process running."""
         look = self.ledger.look()
-        if self.left_a_process and self.last_look and not self.ledger.running:
+        if self.last_look and not self.ledger.running:
             self.note_meanwhile(differences(self.last_look.states, look.states))
         self.remember(look)
         return look
 
     def note_meanwhile(self, changes: dict[str, Change]) -> None:
+        """What has changed since the last look is someone else's work, unless the task has left a process running."""
         for path, change in changes.items():
             if path in self.edited_since or change.is_of_a_cache:
                 continue
-            if change.after:
+            if change.after or not self.left_a_process:
                 self.meanwhile.add(path)
             else:
                 self.task.add(path, change)  # whoever deleted it, to put it back does no harm
                 self.last_change = time.monotonic()
 
-        if changes:
+        if changes and self.left_a_process:
             self.ledger.save(self.task)
 
-    def note_background(self, background_running: bool) -> None:
-        if self.left_a_process:
-            with suppress(CannotWatch):
-                self.look_between_calls()
+    # After the task
 
+    def changes(self, background_running: bool) -> TaskChanges:
+        with self.ledger.opened():
+            # A daemon can outlive its command unseen, so "nothing changed" takes a last look.
+            if self.last_look and (self.left_a_process or not self.task.paths):
+                with suppress(CannotWatch):
+                    self.look_between_calls()
+            self.note_background(background_running)
+
+            changes = task_changes(self.ledger.store, self.task)
+            changes.meanwhile = sorted(self.meanwhile)
+            changes.unwatched = unwatched_folders(self.last_look.states) if self.last_look else []
+            changes.last_change = self.last_change
+            tidy(self.ledger)
+            return changes
+
+    def note_background(self, background_running: bool) -> None:
         reasons = self.task.unknown - {IN_THE_BACKGROUND}
         if background_running:
             reasons.add(IN_THE_BACKGROUND)
-        elif self.meanwhile:
+        elif self.meanwhile and self.left_a_process:
             reasons.add(BETWEEN_CALLS)
 
-        if reasons != self.task.unknown or reasons:
+        if reasons or self.task.unknown:
             self.task.unknown = reasons
             self.ledger.save(self.task)
 

@@ -1,28 +1,25 @@
-"""Undo as a session uses it."""
+"""Undo as a session uses it. All that does the work is imported on use, so a task that only reads pays nothing."""
 
-import os
+from __future__ import annotations
+
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING
 
 from agent import UsageError
-from agent_extras.undo.changes import FileDiff, some_of
-from agent_extras.undo.cover import Cover
-from agent_extras.undo.describing import TaskChanges, describe_with_text, is_file, task_changes, unwatched_folders
-from agent_extras.undo.history import Agrees, Outcome, is_at_or_below, left_to_undo, redo_task, select, undo_task
-from agent_extras.undo.ledger import Ledger, despite_interrupt
-from agent_extras.undo.recorder import IN_THE_BACKGROUND, Recorder, head_of
-from agent_extras.undo.store import write_whole
-from agent_extras.undo.tasks import Task
-from agent_extras.undo.upkeep import adopt_git_store, tidy
-from tools import Request, scrub
+from agent_extras.folders import save_private, workspace_folder
+from agent_extras.undo.changes import FileDiff
+from agent_extras.undo.reports import IN_THE_BACKGROUND, Agrees, Cover, Outcome, TaskChanges
+from tools import Request, ToolError
 
-Action = Literal["undo", "redo"]
+if TYPE_CHECKING:
+    from agent_extras.undo.history import History
+    from agent_extras.undo.ledger import Ledger
+    from agent_extras.undo.recorder import Recorder
 
-STILL_RUNNING = "Nothing was changed: a call is still running in this workspace. Try again when it has ended."
 LONGEST_NEWS = 5000
 
 
@@ -32,178 +29,93 @@ class Undo:
     def __init__(self, root: Path, warn: Callable[[str], None]) -> None:
         self.root = root
         self.warn = warn
-        self.ledger = Ledger(root)
-        self.news_file = self.ledger.store.folder / "untold.txt"  # a later process may take up the conversation
         self.said: set[str] = set()
-        self.recorder = Recorder(self.ledger, Task(str(time.time_ns()), ""), self.said, warn)
+        self.news_file = workspace_folder("undo", root) / "untold.txt"  # a later process may take up the conversation
+
+        self.mutex = threading.RLock()
+        self.task_id = str(time.time_ns())
+        self.title = ""
+        self.known_ledger: Ledger | None = None
+        self.task_recorder: Recorder | None = None  # until the task is about to change something
+
+    @property
+    def ledger(self) -> Ledger:
+        from agent_extras.undo.ledger import Ledger
+
+        with self.mutex:
+            self.known_ledger = self.known_ledger or Ledger(self.root)
+            return self.known_ledger
+
+    @property
+    def recorder(self) -> Recorder:
+        from agent_extras.undo.recorder import Recorder
+
+        with self.mutex:
+            if not self.task_recorder:
+                self.task_recorder = Recorder(self.ledger, self.task_id, self.title, self.said, self.warn)
+            return self.task_recorder
+
+    @property
+    def history(self) -> History:
+        from agent_extras.undo.history import History
+
+        return History(self.ledger)
 
     # Recording
 
     def begin_task(self, title: str) -> str:
         """Returns the task's ID."""
-        with self.ledger.mutex:
-            began = max(time.time_ns(), int(self.recorder.task.id) + 1)
-            task = Task(str(began), " ".join(title.split())[:80])
-            self.recorder = Recorder(self.ledger, task, self.said, self.warn)
-            return task.id
+        with self.mutex:
+            self.task_id = str(max(time.time_ns(), int(self.task_id) + 1))
+            self.title = " ".join(title.split())[:80]
+            self.task_recorder = None
+            return self.task_id
 
     def prepare(self, request: Request) -> Cover:
         """Before the question: how far undo would cover this call."""
         return self.recorder.prepare(request)
 
-    def watch(self, request: Request) -> AbstractContextManager[Cover]:
-        """Around the call. On entering, its starting state is stored and its task is on record."""
-        return self.recorder.watch(request)
+    def watch(self, request: Request, is_running: Callable[[], bool] = bool) -> AbstractContextManager[Cover]:
+        """Around the call. On entering, its starting state is stored and its task is on record.
+
+        `is_running` is asked afterwards whether a process of the session is still alive.
+        """
+        return self.recorder.watch(request, is_running)
 
     def check(self) -> None:
         """Raise UsageError if commands cannot be covered here."""
-        trial = Recorder(self.ledger, Task(str(time.time_ns()), ""), set(), self.warn)
+        trial = Undo(self.root, self.warn)
+        trial.known_ledger = self.ledger
         cover = trial.prepare(Request("command", "Check", ""))
         if not cover.complete:
             raise UsageError(cover.warnings[-1])
 
     def changes_of_task(self, background_running: bool = False) -> TaskChanges:
         """What the task has changed so far. `background_running` says whether a process of the session is alive."""
-        recorder = self.recorder
-        if not recorder.has_begun:
+        if not self.task_recorder:
             return TaskChanges(unknown=[IN_THE_BACKGROUND] if background_running else [])
-
-        with self.ledger.opened():
-            recorder.note_background(background_running)
-            changes = task_changes(self.ledger.store, recorder.task)
-            changes.meanwhile = sorted(recorder.meanwhile)
-            changes.unwatched = unwatched_folders(recorder.last_look.states) if recorder.last_look else []
-            changes.last_change = recorder.last_change
-            tidy(self.ledger)
-            return changes
+        return self.task_recorder.changes(background_running)
 
     # Going back and forth
 
     def undo(self, *paths: str | Path, agrees: Agrees) -> Outcome:
-        """Take back the last task, or just these paths of the last task that changed any of them."""
-        places = self.places_of(paths)
-        task = self.find(lambda tasks: next_to_undo(tasks, places))
-        if not task:
-            missing = f"No task that can be undone has changed {some_of(places)}." if places else ""
-            return Outcome("undo", "nothing", notes=[missing or "There is nothing to undo."])
-
-        had_failed = task.failed
-        [outcome] = self.carry_out("undo", [task], agrees, lambda task: undo_task(self.ledger, task, places))
-        for place in places:
-            if not any(is_at_or_below(path, [place]) for path in task.paths):
-                outcome.skipped[place] = "that task did not change it"
-
-        if outcome.status == "failed" and had_failed and not outcome.restored and not places and self.give_up(task.id):
-            earlier = self.undo(agrees=agrees)
-            earlier.skipped = outcome.skipped | earlier.skipped
-            return earlier
-        return outcome
-
-    def give_up(self, task_id: str) -> bool:
-        """Pass over the paths that have now failed twice, so that they do not block all earlier tasks."""
-        with self.ledger.opened():
-            task = self.ledger.load(task_id)
-            if not task or not task.failed:
-                return False
-            task.unfinished.clear()
-            self.ledger.save(task)
-            return True
+        return self.tell_model(self.history.undo(*paths, agrees=agrees))
 
     def redo(self, *, agrees: Agrees) -> Outcome:
-        """Reverse the last undo, unless a task has changed something since."""
-        task = self.find(next_to_redo)
-        if not task:
-            return Outcome("redo", "nothing", notes=["There is nothing to redo."])
-        return self.carry_out("redo", [task], agrees, lambda task: redo_task(self.ledger, task, True))[0]
-
-    def undo_tasks(self, ids: Iterable[str], *, agrees: Agrees) -> list[Outcome]:
-        """Newest first. Those that changed nothing, or are undone already, are passed over."""
-        tasks = [task for task in reversed(self.load(ids)) if is_undoable(task)]
-        return self.carry_out("undo", tasks, agrees, lambda task: undo_task(self.ledger, task))
-
-    def redo_tasks(self, ids: Iterable[str], *, agrees: Agrees) -> list[Outcome]:
-        tasks = [task for task in self.load(ids) if task.last_undone_at]
-        return self.carry_out("redo", tasks, agrees, lambda task: redo_task(self.ledger, task, False))
-
-    def carry_out(
-        self, action: Action, tasks: list[Task], agrees: Agrees, work: Callable[[Task], Outcome]
-    ) -> list[Outcome]:
-        if not tasks:
-            return []
-
-        # The store is not locked while the person thinks.
-        head = head_of(self.root)
-        moved = next((task for task in tasks if task.head != head and any(map(is_file, task.paths.values()))), None)
-        question = f"The repository's HEAD has moved since that task began. {action.title()} changes files only."
-        if moved and not agrees(f"{question}\nGo on?"):
-            note = "Nothing was changed: HEAD has moved, so that needs a person's yes."
-            return [Outcome(action, "declined", moved.title, moved.id, notes=[note])]
-
-        outcomes = []
-        with self.ledger.opened():
-            if self.ledger.has_running_calls():
-                return [Outcome(action, "failed", notes=[STILL_RUNNING])]
-
-            for task in tasks:
-                current = self.ledger.load(task.id) or task
-                outcomes.append(despite_interrupt(partial(work, current)))
-                self.add_news(outcomes[-1])
-                if outcomes[-1].status == "failed" and not current.failed:
-                    break  # the disk is full, and the tasks must be taken in order
-        return outcomes
-
-    def find(self, choose: Callable[[Iterable[Task]], Task | None]) -> Task | None:
-        if not os.path.isdir(self.ledger.store.folder) and not self.ledger.unsaved:
-            return None
-        with self.ledger.opened():
-            adopt_git_store(self.ledger)
-            return choose(self.ledger.newest_first())
-
-    def load(self, ids: Iterable[str]) -> list[Task]:
-        """Oldest first."""
-        with self.ledger.opened():
-            adopt_git_store(self.ledger)
-            ordered = sorted({task_id for task_id in ids if task_id.isdecimal()}, key=int)
-            return [task for task in map(self.ledger.load, ordered) if task]
-
-    def places_of(self, paths: Iterable[str | Path]) -> list[str]:
-        """Paths as a person types them, in the form that the records use."""
-        places = []
-        for path in paths:
-            if "\0" in str(path):
-                raise UsageError("A path cannot hold a null character.")
-
-            typed = Path(os.path.normpath(self.root / os.path.expanduser(path)))
-            if not typed.is_relative_to(self.root):
-                typed = typed.resolve()
-            if not typed.is_relative_to(self.root):
-                raise UsageError(f"{path} is outside the workspace.")
-            places.append(typed.relative_to(self.root).as_posix())
-        return places
-
-    # Telling
+        return self.tell_model(self.history.redo(agrees=agrees))
 
     def diff(self, paths: Sequence[str | Path] = (), task_ids: Iterable[str] | None = None) -> list[FileDiff]:
-        """The net effect of these tasks, or of the last one that changed these paths, less what has been undone."""
-        places = self.places_of(paths)
-        if task_ids is not None:
-            tasks = self.load(task_ids)
-        elif last := self.find(lambda tasks: next_to_undo(tasks, places)):
-            tasks = [last]
-        else:
-            return []
+        return self.history.diff(paths, task_ids)
 
-        net = Task("0", "")
-        for task in tasks:
-            for path, change in left_to_undo(task).items():
-                net.add(path, change)
-        return describe_with_text(self.ledger.store, select(net.paths, places) if places else net.paths)
+    # Telling the model
 
-    def add_news(self, outcome: Outcome) -> None:
-        heading = f"[The user ran {outcome.action}. Read these files again before you rely on them.]"
-        news = self.read_news() + "\n".join([heading, *outcome.lines(), ""])
-        with suppress(OSError):
-            write_whole(self.news_file, scrub(news)[-LONGEST_NEWS:].encode())
+    def tell_model(self, outcome: Outcome) -> Outcome:
+        if outcome.task_id and outcome.status != "declined":
+            heading = f"[The user ran {outcome.action}. Read these files again before you rely on them.]"
+            news = self.read_news() + "\n".join([heading, *outcome.lines(), ""])
+            with suppress(OSError, ToolError):
+                save_private(self.news_file, news[-LONGEST_NEWS:])
+        return outcome
 
     def read_news(self) -> str:
         try:
@@ -218,24 +130,3 @@ class Undo:
             with suppress(OSError):
                 self.news_file.unlink()
         return news
-
-
-def is_undoable(task: Task) -> bool:
-    return not task.undone or bool(task.unfinished)
-
-
-def next_to_undo(newest_first: Iterable[Task], places: Sequence[str]) -> Task | None:
-    undoable = filter(is_undoable, newest_first)
-    return next((task for task in undoable if not places or left_to_undo(task, places)), None)
-
-
-def next_to_redo(newest_first: Iterable[Task]) -> Task | None:
-    tasks: list[Task] = []
-    try:
-        tasks.extend(newest_first)
-    except UsageError:
-        if not any(task.last_undone_at for task in tasks):  # otherwise the damaged record is too old to matter
-            raise
-
-    latest = max(tasks, key=lambda task: task.last_undone_at, default=None)
-    return latest if latest and latest.last_undone_at > int(tasks[0].id) else None

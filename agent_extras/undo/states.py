@@ -100,7 +100,7 @@ def status_of(file: str | Path) -> os.stat_result | None:
 
 
 def is_behind_link(file: Path) -> bool:
-    return os.path.realpath(file.parent) != str(file.parent)
+    return Path(os.path.realpath(file.parent)) != file.parent  # as paths, since on Windows the case may differ
 
 
 def content_of(file: str | Path, status: os.stat_result) -> bytes:

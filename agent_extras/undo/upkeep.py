@@ -40,6 +40,14 @@ def tidy(ledger: Ledger) -> None:
                 shutil.rmtree(other, ignore_errors=True)
 
 
+def oldest_id_kept(store: Store) -> int:
+    """The record of a task that began before this may have been pruned."""
+    task_ids = tasks.task_ids(store)
+    if len(task_ids) >= TASKS_KEPT:
+        return int(task_ids[0])
+    return time.time_ns() - DAYS_KEPT * DAY * 10**9
+
+
 def drop_unused_contents(ledger: Ledger) -> None:
     ledger.index.refresh()
     ledger.index.file.unlink(missing_ok=True)  # which tells other sessions to forget what they believe is stored

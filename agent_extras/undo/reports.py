@@ -1,0 +1,84 @@
+"""What undo tells a session: before a call, after a task, and after going back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from agent_extras.undo.changes import FileDiff, Kind, on_one_line, some_of
+
+Action = Literal["undo", "redo"]
+Agrees = Callable[[str], bool]
+Status = Literal["done", "nothing", "declined", "failed"]
+
+EXIT_CODES = {"done": 0, "nothing": 1, "failed": 1, "declined": 4}
+LINES_OF_A_KIND = 20
+IN_THE_BACKGROUND = "a process was still running in the background"
+
+
+@dataclass
+class Cover:
+    """How far undo covers a call that is about to run."""
+
+    complete: bool = True  # False if the starting state cannot be stored, or the call cannot be watched
+    warnings: list[str] = field(default_factory=list)  # those that have not been given before
+    at_risk: list[str] = field(default_factory=list)  # what could not be had back, the most important first
+
+
+@dataclass
+class TaskChanges:
+    """What a task has changed so far."""
+
+    changes: list[FileDiff] = field(default_factory=list)  # deletions first, and without their text
+    files: list[str] = field(default_factory=list)  # every file and link among them; a move gives two
+    counts: dict[str, tuple[int, int]] = field(default_factory=dict)  # lines added and removed, for the first files
+    outside: list[str] = field(default_factory=list)  # changed outside the workspace, as far as that was noticed
+    meanwhile: list[str] = field(default_factory=list)  # changed between calls, perhaps by a background process
+    unwatched: list[str] = field(default_factory=list)  # folders in which a command's change could go unnoticed
+    unknown: list[str] = field(default_factory=list)  # reasons why more may have changed
+    last_change: float = 0.0  # time.monotonic() at the end of the last call that changed something
+
+    @property
+    def known(self) -> bool:
+        return not self.unknown
+
+    def paths(self, kind: Kind) -> list[str]:
+        return [change.path for change in self.changes if change.kind == kind]
+
+
+@dataclass
+class Outcome:
+    """What an undo or a redo did."""
+
+    action: Action
+    status: Status
+    task: str = ""  # its title
+    task_id: str = ""
+    restored: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)  # what was in the way, and where it is now
+    skipped: dict[str, str] = field(default_factory=dict)  # path -> why
+    notes: list[str] = field(default_factory=list)
+    needs_room: bool = False  # it failed on a full disk, and will finish when it is run again
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
+
+    def lines(self) -> list[str]:
+        lines = []
+        if self.restored or (self.status == "done" and not self.skipped):
+            verb = "Undid" if self.action == "undo" else "Redid"
+            lines.append(f'{verb} "{self.task}": {some_of(self.restored, 20) or "no files"}')
+        elif self.task_id and self.status != "declined":
+            lines.append(f'Could not {self.action} "{self.task}".')
+
+        lines += abridged([f"Kept the other {path} as {name}." for path, name in self.kept.items()], "Kept")
+        lines += abridged([f"Skipped {path}: {why}." for path, why in self.skipped.items()], "Skipped")
+        if self.needs_room:
+            lines.append("Make room on the disk, and try again.")
+        return [on_one_line(line) for line in lines + self.notes]
+
+
+def abridged(lines: list[str], verb: str) -> list[str]:
+    if len(lines) <= LINES_OF_A_KIND:
+        return lines
+    return [*lines[:LINES_OF_A_KIND], f"{verb} {len(lines) - LINES_OF_A_KIND:,} more."]

@@ -1,0 +1,170 @@
+"""Undo and redo of one task: the steps to take, and how its record follows what they did."""
+
+import errno
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from agent_extras.undo.describing import is_file, moves_in
+from agent_extras.undo.disk import free_name, holds
+from agent_extras.undo.ledger import Ledger
+from agent_extras.undo.reports import Action, Outcome
+from agent_extras.undo.restoring import Report, Restorer, Step
+from agent_extras.undo.states import Change, LeftOut, left_out_state, status_of
+from agent_extras.undo.tasks import Task
+
+
+def is_at_or_below(path: str, places: Sequence[str]) -> bool:
+    return any(place in (".", path) or path.startswith(place + "/") for place in places)
+
+
+def select(changes: dict[str, Change], places: Sequence[str]) -> dict[str, Change]:
+    """The changes at or below these places. Either end of a move brings the other."""
+    chosen = {path for path in changes if is_at_or_below(path, places)}
+    for new, old in moves_in(changes).items():
+        if new in chosen or old in chosen:
+            chosen |= {new, old}
+    return {path: change for path, change in changes.items() if path in chosen}
+
+
+def left_to_undo(task: Task, places: Sequence[str] = ()) -> dict[str, Change]:
+    changes = {
+        path: change for path, change in task.paths.items() if path not in task.taken_back or path in task.unfinished
+    }
+    if not places:
+        return changes
+
+    chosen = select(changes, places)
+    # A file that comes back needs its folders, with the permissions that they had.
+    needed = {parent.as_posix() for path in chosen if chosen[path].before for parent in Path(path).parents}
+    return chosen | {path: changes[path] for path in needed & changes.keys() if not is_folder_after(changes[path])}
+
+
+def is_folder_after(change: Change) -> bool:
+    return change.after is not None and change.after.is_folder
+
+
+def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = ()) -> Outcome:
+    """Undo a whole task, or its changes at these places."""
+    changes = left_to_undo(task, places)
+    steps = {path: Step(after, before) for path, (before, after) in changes.items()}
+    rescued = rescue_overwritten(ledger, task, steps)
+
+    # All that a second run needs is saved first. If it cannot be, the undo goes ahead: it may be what frees the disk.
+    when = (task.unfinished and task.last_undone_at) or time.time_ns()
+    task.taken_back |= dict.fromkeys(changes, when)
+    task.unfinished |= changes.keys()
+    task.failed = False
+    reserve_names(ledger.root, task, steps)
+    ledger.save(task)
+
+    report = Restorer(ledger.store, steps, task.only_copies(), task.kept).run()
+
+    task.kept = {path: name for path, name in task.kept.items() if os.path.lexists(ledger.root / name)}
+    task.untouched = (task.untouched - changes.keys()) | (report.skipped.keys() & changes.keys())
+    task.unfinished -= changes.keys()
+    if report.errors:  # one failure can be the reason why other paths were skipped
+        task.unfinished |= report.skipped.keys() & changes.keys()
+    task.failed = bool(report.errors) and not lacked_room(report)
+    if not places or not (left_to_undo(task) or task.outside or task.unknown):
+        task.undone = when
+    ledger.save(task)
+
+    outcome = outcome_of("undo", task, changes, report)
+    outcome.kept = {path: name for path, name in task.kept.items() if path in changes}
+    outcome.notes += [f"Kept {path} as someone saved it during the task, as {name}." for name, path in rescued.items()]
+    if not places:
+        outcome.skipped |= dict.fromkeys(sorted(task.outside), "undo does not reach there")
+        outcome.notes += [f"The task may have changed more than undo knows of: {why}." for why in sorted(task.unknown)]
+    could_help = any(is_file(change) or path not in report.skipped for path, change in changes.items())
+    if not (could_help or report.changed or report.errors):
+        outcome.status = "nothing"
+    return outcome
+
+
+def reserve_names(root: Path, task: Task, steps: dict[str, Step]) -> None:
+    """Settle beforehand where each thing would be kept, so that it can still be named after a kill."""
+    taken = {*steps, *task.kept.values()}
+    for path, step in steps.items():
+        if step.wanted and path not in task.kept and os.path.lexists(root / path):
+            task.kept[path] = free_name(root, path, taken)
+            taken.add(task.kept[path])
+
+
+def rescue_overwritten(ledger: Ledger, task: Task, steps: dict[str, Step]) -> dict[str, str]:
+    """Add steps that bring back, beside each file, the versions that others saved and the task then replaced."""
+    rescued = {}
+    for path, versions in task.overwritten.items():
+        if path in steps or path not in task.paths:
+            names = task.rescued.setdefault(path, [])
+            for _ in versions[len(names) :]:
+                names.append(free_name(ledger.root, path, {*steps, *names, *task.kept.values()}))
+
+            for name, state in zip(names, versions, strict=True):
+                steps[name] = Step(None, state)
+                rescued[name] = path
+    return rescued
+
+
+def redo_task(ledger: Ledger, task: Task, since: int) -> Outcome:
+    """Redo what has been undone at that time or later."""
+    paths = [path for path, at in task.taken_back.items() if at >= since]
+    changes = {path: task.paths[path] for path in paths if path not in task.untouched}
+    steps = {path: Step(*change) for path, change in changes.items()}
+    return_what_was_kept(ledger.root, task, steps)
+
+    task.unfinished |= changes.keys()
+    task.failed = False
+    ledger.save(task)
+
+    kept: dict[str, str] = {}
+    report = Restorer(ledger.store, steps, (), kept).run()
+
+    to_retry = set(report.skipped) if lacked_room(report) else set()
+    for path in set(paths) - to_retry:
+        del task.taken_back[path]
+        task.kept.pop(path, None)
+        task.untouched.discard(path)
+        task.unfinished.discard(path)
+    task.undone = 0
+    ledger.save(task)
+
+    outcome = outcome_of("redo", task, changes, report)
+    outcome.kept = {path: name for path, name in kept.items() if os.path.lexists(ledger.root / name)}
+    return outcome
+
+
+def return_what_was_kept(root: Path, task: Task, steps: dict[str, Step]) -> None:
+    """Change the steps of a redo so that the workspace ends up as the undo found it."""
+    for path, name in task.kept.items():
+        if path not in steps:
+            continue
+
+        before = steps[path].expected
+        if status := status_of(root / name):
+            state = left_out_state(root / name, status, LeftOut.LARGE)  # which makes it a thing to move, not copy
+            steps[name] = Step(state, None)
+            steps[path] = Step(before, state)
+        elif path in task.unfinished and before and os.path.lexists(root / path) and not holds(root / path, before):
+            del steps[path]  # a redo that was cut short has moved it back already
+
+    for path, names in task.rescued.items():
+        if path in steps or path not in task.paths:
+            steps |= {name: Step(state, None) for name, state in zip(names, task.overwritten[path], strict=False)}
+
+
+def lacked_room(report: Report) -> bool:
+    """That passes, so no path is given up for it."""
+    return any(error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) for error in report.errors.values())
+
+
+def outcome_of(action: Action, task: Task, changes: dict[str, Change], report: Report) -> Outcome:
+    outcome = Outcome(action, "failed" if report.errors else "done", task.title, task.id)
+    outcome.needs_room = lacked_room(report)
+    changed = sorted(report.changed & changes.keys())
+    outcome.restored = [path for path in changed if is_file(changes[path])] or changed
+
+    caches = {path for path, change in changes.items() if change.is_of_a_cache}
+    outcome.skipped = {path: why for path, why in sorted(report.skipped.items()) if path not in caches}
+    return outcome
