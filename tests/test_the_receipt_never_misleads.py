@@ -64,7 +64,7 @@ def test_it_says_that_nothing_changed_only_if_it_knows(driver):
     assert receipt_lines(driver.task("mkdir empty"))[0] == "created empty/"
 
     sh("mkdir node_modules .git")
-    assert receipt_lines(driver.task("true"))[0] == "no watched file changed (not watched: node_modules)"
+    assert receipt_lines(driver.task("sh -c true"))[0] == "no watched file changed (not watched: node_modules)"
     assert receipt_lines(driver.task("rm -rf .git"))[0] == "deleted .git/ (undo does not cover it)"
 
 

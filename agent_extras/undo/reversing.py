@@ -52,8 +52,8 @@ def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = ()) -> Outcome
     rescued = rescue_overwritten(ledger, task, steps)
 
     # All that a second run needs is saved first. If it cannot be, the undo goes ahead: it may be what frees the disk.
-    when = (task.unfinished and task.last_undone_at) or time.time_ns()
-    task.taken_back |= dict.fromkeys(changes, when)
+    when = time.time_ns()
+    task.taken_back |= dict.fromkeys([*cut_short(task), *changes], when)
     task.unfinished |= changes.keys()
     task.failed = False
     reserve_names(ledger.root, task, steps)
@@ -81,6 +81,12 @@ def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = ()) -> Outcome
     if not (could_help or report.changed or report.errors):
         outcome.status = "nothing"
     return outcome
+
+
+def cut_short(task: Task) -> list[str]:
+    """The paths of an undo that did not finish. With its second run it makes one undo, which one redo reverses."""
+    when = task.last_undone_at
+    return [path for path, at in task.taken_back.items() if task.unfinished and at == when]
 
 
 def reserve_names(root: Path, task: Task, steps: dict[str, Step]) -> None:

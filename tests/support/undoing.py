@@ -1,4 +1,4 @@
-"""Drives undo in this process, as a session does, and breaks it on purpose."""
+"""Drives undo in this process, through a Session, and breaks it on purpose."""
 
 import errno
 import os
@@ -9,8 +9,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
-from agent_extras.receipt import Receipt, receipt_lines
+from agent_extras.front_end import Answer, FrontEnd
+from agent_extras.receipt import receipt_lines
+from agent_extras.session import Session
 from agent_extras.undo import Undo, store
+from support.standin import shell
+from support.talk import Scripted
 from tools import Request
 
 WRITES = ("replace", "rename", "unlink", "rmdir", "mkdir", "chmod", "symlink", "write", "open", "fsync")
@@ -25,16 +29,54 @@ def edit_request(path):
     return Request("edit", "Edit", "", path=Path(path).resolve())
 
 
-class Driver:
-    """One session's undo. Each undo and redo goes through a new one, as `gemloop --undo` does."""
+class Person(FrontEnd):
+    """Says yes to everything, and remembers what was shown, in order."""
 
     def __init__(self):
         self.warnings = []
-        self.recording = Undo(Path.cwd(), self.warnings.append)
-        self.receipt = Receipt()
+        self.shown = []
+
+    def ask(self, question):
+        self.shown.append("Allow?")
+        return Answer("yes")
+
+    def agrees(self, question, title="", detail=""):
+        return True
+
+    def notify(self, notice):
+        self.warnings.append(notice.text)
+        self.shown.append(notice.text)
+        return True
+
+
+def open_session(**options):
+    return Session(model=Scripted(), **{"front_end": Person()} | options)
+
+
+def do(session, task, *replies):
+    """Run a task, and return its receipt's fields. A reply that is a string is a command."""
+    session.agent.model.script = [shell(reply) if isinstance(reply, str) else reply for reply in replies]
+    *_, result = session.run(task)
+    assert result.stop == "done", session.front_end.warnings
+    return result.extra
+
+
+class Driver:
+    """Each undo and redo goes through a new Session, as `gemloop --undo` does.
+
+    `task` runs a whole task. `begin`, `call`, `run` and `write` do one piece by piece, so that things can come between.
+    """
+
+    def __init__(self):
+        self.session = open_session(no_save=True)
+        self.warnings = self.session.front_end.warnings
+        self.recording = self.session.undoer
+
+    def task(self, *replies, title="tidy"):
+        return do(self.session, title, *replies)
 
     def begin(self, title="tidy"):
-        self.receipt = Receipt()
+        self.session.accounts.start_over()
         return self.recording.begin_task(title)
 
     @contextmanager
@@ -47,31 +89,24 @@ class Driver:
     def run(self, command):
         with self.call(command_request(command)):
             done = subprocess.run(["bash", "-c", command], stdout=subprocess.DEVNULL)
-        self.receipt.add_command(command, done.returncode)
+        self.session.accounts.receipt.add_command(command, done.returncode)
 
     def write(self, path, text):
         with self.call(edit_request(path)):
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             Path(path).write_text(text)
 
-    def task(self, *commands, title="tidy"):
-        """Run a whole task, and return its receipt's fields."""
-        self.begin(title)
-        for command in commands:
-            self.run(command)
-        return self.fields()
-
     def fields(self, background_running=False):
-        return self.receipt.fields(self.recording.changes_of_task(background_running))
+        return self.session.accounts.receipt.fields(self.recording.changes_of_task(background_running))
 
     def receipt_lines(self, background_running=False):
         return receipt_lines(self.fields(background_running))
 
     def undo(self, *paths):
-        return fresh().undo(*paths, agrees=lambda question: True)
+        return open_session().undo(*paths)
 
     def redo(self):
-        return fresh().redo(agrees=lambda question: True)
+        return open_session().redo()
 
 
 def fresh():
