@@ -9,7 +9,7 @@ from rich.console import Console
 from support.drive import PNG, cli, sh
 from support.standin import say, shell
 
-from agent_extras._markdown_stream import MarkdownStream
+from agent_extras.terminal.markdown import MarkdownStream
 
 LITERAL = [
     "Vec<T> and <div>",
