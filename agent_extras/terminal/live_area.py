@@ -59,13 +59,18 @@ class LiveArea:
             running.close()
 
     @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Hand the terminal over, for a pager or for anything else that reads keys. A draft is kept."""
-        self.stop()
+    def shown(self, wanted: bool = True) -> Iterator[None]:
+        """While it is not shown, the terminal is free for a pager or whatever else reads keys. A draft is kept."""
+        if wanted == bool(self.running):
+            yield
+            return
+
+        begin, end = (self.start, self.stop) if wanted else (self.stop, self.start)
+        begin()
         try:
             yield
         finally:
-            self.start()
+            end()
 
     def run(self, started: threading.Event) -> None:
         def begin() -> None:

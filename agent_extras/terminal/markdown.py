@@ -48,6 +48,11 @@ LONGEST_LINE = 2000  # a longer one is no fence or table row, and is not highlig
 LONGEST_STRING = 4000  # of a string or comment that is followed from line to line
 
 
+def make_console() -> Console:
+    """It follows sys.stdout, and so also writes above a footer."""
+    return Console(markup=False, emoji=False, highlight=False)
+
+
 class MarkdownStream:
     def __init__(self, console: Console) -> None:
         self.console = console

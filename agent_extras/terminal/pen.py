@@ -9,6 +9,7 @@ from agent import printable
 WEIGHTS = {"bold": 1, "dim": 2, "italic": 3, "underline": 4}
 # The terminal's own colours, which its theme keeps legible on a dark or a light background.
 COLOURS = {"red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
+BAR = "│ "  # the one mark that stands beside every row
 
 
 def can_draw_on(stream: TextIO | None) -> bool:
@@ -19,10 +20,10 @@ def can_draw_on(stream: TextIO | None) -> bool:
 class Pen:
     """In a pipe it neither styles nor wraps."""
 
-    def __init__(self, stream: TextIO) -> None:
+    def __init__(self, stream: TextIO, styled: bool = True) -> None:
         self.stream = stream
         self.on_terminal = stream.isatty()
-        self.draws = can_draw_on(stream)
+        self.draws = styled and can_draw_on(stream)
         self.codes = WEIGHTS if os.getenv("NO_COLOR") else WEIGHTS | COLOURS
 
     @property
@@ -59,11 +60,24 @@ class Pen:
             rows += fold(line.expandtabs(4), width) if self.on_terminal else [line]
         return self.hang(rows, style, mark, mark_style)
 
+    def pack(self, items: list[str], separator: str, margin: int = 0) -> list[str]:
+        """As few lines as hold the items, none of which is broken."""
+        lines = items[:1]
+        for item in items[1:]:
+            joined = lines[-1] + separator + item
+            if self.on_terminal and len(joined) + margin > self.size.columns:
+                lines.append(item)
+            else:
+                lines[-1] = joined
+        return lines
+
     def room_beside(self, mark: str) -> int:
         return max(10, self.size.columns - len(mark))
 
     def hang(self, rows: list[str], style: str, mark: str, mark_style: str) -> list[str]:
-        marks = [self.paint(mark, mark_style or style), *[" " * len(mark)] * len(rows)]
+        first = self.paint(mark, mark_style or style) if mark.strip() else mark
+        below = first if mark == BAR else " " * len(mark)
+        marks = [first, *[below] * len(rows)]
         return [mark + self.paint(row, style) for mark, row in zip(marks, rows, strict=False)]
 
 

@@ -1,0 +1,107 @@
+"""How a tool call and its result look."""
+
+import json
+
+import tools
+from agent import ToolCall, ToolResult
+from agent_extras.terminal.diffs import diff_rows
+from agent_extras.terminal.pen import Pen
+
+LOOKUPS = ("read_file", "search")  # their outcome is a few words, which share the call's line
+NAMING_ARGUMENTS = ("pattern", "path", "glob", "url", "query")
+
+COMMAND_LINES = 8
+OUTPUT_LINES, FAILURE_LINES = 5, 12
+DIFF_ROWS = 40
+LONGEST_LINE = 300
+
+
+class CallView:
+    """One call on the screen. Each part of it is shown once, and all of a command is shown before a question."""
+
+    def __init__(self, pen: Pen, call: ToolCall) -> None:
+        self.pen = pen
+        self.call = call
+        self.has_heading = False
+        self.shown_diff = ""
+
+        is_shell = call.name in ("run_command", "run_outside_sandbox")
+        self.command = str(call.arguments.get("command", "")) if is_shell else ""
+        self.unshown_lines = self.command.split("\n")[COMMAND_LINES:]
+
+    def start(self) -> list[str]:
+        return [] if self.call.name in LOOKUPS else self.heading()
+
+    def heading(self, outcome: str = "") -> list[str]:
+        if self.has_heading:
+            return []
+        self.has_heading = True
+
+        if self.command:
+            start = "\n".join(self.command.split("\n")[:COMMAND_LINES])
+            return self.pen.code(start, "bold", "$ ", "bold cyan")
+
+        title = f"{self.call.name} {self.subject()}".rstrip()
+        rows = self.pen.code(title, "bold", "● ", "cyan")
+        if outcome and len(f"● {title} · {outcome}") > self.pen.size.columns:
+            return rows + self.pen.prose(outcome, "dim", "  ")
+        if outcome:
+            rows[-1] += self.pen.paint(f" · {outcome}", "dim")
+        return rows
+
+    def subject(self) -> str:
+        arguments = self.call.arguments
+        if named := [str(arguments[name]) for name in NAMING_ARGUMENTS if name in arguments]:
+            return shorten(" ".join(named))
+        if not arguments or self.call.name == "update_plan":
+            return ""
+        return shorten(json.dumps(arguments, ensure_ascii=False))
+
+    def before_question(self) -> list[str]:
+        rest, self.unshown_lines = self.unshown_lines, []
+        return self.heading() + (self.pen.code("\n".join(rest), "bold", "  ") if rest else [])
+
+    def finish(self, result: ToolResult, diff: str) -> list[str]:
+        if self.call.name in LOOKUPS and not result.is_error and "\n" in result.text:
+            outcome = self.extent(result.text)
+            return self.heading(outcome) or self.pen.prose(outcome, "dim", "  ✓ ", "green")
+
+        rows = self.heading()
+        if self.unshown_lines:
+            rows += self.pen.prose(f"  … {len(self.unshown_lines):,} more lines of the command", "dim")
+        if self.call.name == "update_plan" and not result.is_error:
+            return rows + self.pen.prose(result.text, "", "  ")
+        if diff and diff != self.shown_diff and not result.is_error:
+            rows += diff_rows(self.pen, diff, DIFF_ROWS)
+        return rows + self.report(result)
+
+    def extent(self, text: str) -> str:
+        *lines, unended = text.split("\n")
+        is_note = unended.startswith("[") and unended.endswith("]")  # a tool's remark follows its lines, in brackets
+        count = len(lines) + bool(unended and not is_note)
+        if self.call.name == "search":
+            return f"{count:,} line" if count == 1 else f"{count:,} lines"
+
+        offset = self.call.arguments.get("offset")
+        first = max(1, offset) if isinstance(offset, int) else 1
+        return f"lines {first}–{first + count - 1}"
+
+    def report(self, result: ToolResult) -> list[str]:
+        """The first line, which says how it went, and the last few."""
+        headline, *lines = tools.last_state(result.text).rstrip().split("\n")
+        if result.is_error:
+            rows = self.pen.prose(shorten(headline), "red", "  ✗ ")
+        else:
+            rows = self.pen.prose(shorten(headline), "dim", "  ✓ ", "green")
+
+        most = FAILURE_LINES if result.is_error else OUTPUT_LINES
+        if len(lines) > most + 1:
+            where = " (/output)" if self.command else ""
+            lines = [f"… {len(lines) - most:,} more lines{where}", *lines[-most:]]
+        for line in lines:
+            rows += self.pen.code(shorten(line), "dim", "    ")
+        return rows
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= LONGEST_LINE else text[:LONGEST_LINE] + "…"

@@ -1,0 +1,78 @@
+"""The prompt's comforts: completion, a new line without sending, $EDITOR, and lines recalled from earlier runs."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, has_completions, has_focus
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings
+
+from agent import printable
+from agent_extras.conversations.recall import load_recall, store_recall
+from tools import Workspace
+
+Commands = Mapping[str, tuple[str, object]]  # by name: a description, and the function
+
+COMMAND_SO_FAR = re.compile(r"/[\w-]*")  # /rele, on the way to /release-notes
+MENTION_SO_FAR = re.compile(r'(?:^|\s)@("[^"]*"?[^\s"]*|\S*)$')  # see @src/ma, or see @"my no
+
+
+def add_editing(
+    prompt: PromptSession[str], commands: Commands, workspace: Workspace, next_mode: Callable[[], None]
+) -> None:
+    draft = prompt.default_buffer
+    keys = KeyBindings()
+    keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
+    keys.add("c-g", filter=has_focus(draft))(lambda _: draft.open_in_editor())
+    keys.add("c-x", "c-e", filter=has_focus(draft))(lambda _: draft.open_in_editor())
+    keys.add("s-tab", filter=has_focus(draft) & ~has_completions)(lambda _: next_mode())
+    prompt.key_bindings = keys
+    prompt.tempfile_suffix = ".md"
+
+    def is_completable() -> bool:
+        return bool(COMMAND_SO_FAR.fullmatch(draft.text or " ")) or "@" in draft.document.current_line_before_cursor
+
+    prompt.completer = Completions(commands, workspace)
+    prompt.complete_while_typing = Condition(is_completable)  # room for the menu is kept only while this holds
+    prompt.reserve_space_for_menu = 6
+
+
+class Completions(Completer):
+    def __init__(self, commands: Commands, workspace: Workspace) -> None:
+        self.commands = commands
+        self.workspace = workspace
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        typed = document.text_before_cursor
+        if COMMAND_SO_FAR.fullmatch(typed):
+            for name, (description, _) in self.commands.items():
+                if name.startswith(typed):
+                    yield Completion(name, -len(typed), display_meta=printable(description))
+        elif mention := MENTION_SO_FAR.search(typed[-1000:]):
+            with suppress(OSError, ValueError):
+                for path in self.paths(mention[1].replace('"', "")):
+                    yield Completion(f'"{path}"' if " " in path else path, -len(mention[1]))
+
+    def paths(self, typed: str) -> Iterator[str]:
+        folder, slash, start = typed.rpartition("/")
+        for entry in sorted(self.workspace.resolve(folder + slash or ".").iterdir()):
+            is_hidden = entry.name.startswith(".") and not start
+            if entry.name.lower().startswith(start.lower()) and not is_hidden:
+                yield printable(folder + slash + entry.name) + ("/" if os.path.isdir(entry) else "")
+
+
+class Recall(InMemoryHistory):
+    """What the Up key brings back."""
+
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        super().__init__(load_recall())
+        self.redact = redact
+
+    def store_string(self, string: str) -> None:
+        super().store_string(string)
+        store_recall(string, self.redact)

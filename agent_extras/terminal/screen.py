@@ -1,0 +1,161 @@
+"""Writes to the person and asks them, with or without a live input line below the output."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent import Terminal, open_terminal, printable
+from agent_extras.terminal.footer import Activity, Spinner
+from agent_extras.terminal.pen import Pen, can_draw_on
+
+if TYPE_CHECKING:
+    from agent_extras.terminal.live_input import LiveInput
+    from agent_extras.terminal.markdown import MarkdownStream
+
+
+class Screen(Terminal):
+    """The model's text goes to stdout, and all else to stderr."""
+
+    def __init__(self, markdown: bool, bell: bool, spinner: bool) -> None:
+        self.pen = Pen(sys.stderr)
+        self.activity = Activity()
+        self.live: LiveInput | None = None
+        self.spinner = Spinner(self.activity) if spinner and self.pen.draws else None
+        self.has_bell = bell and self.pen.draws
+        self.has_markdown = markdown and can_draw_on(sys.stdout)
+        self.markdown: MarkdownStream | None = None  # of the reply under way
+        self.mid_line = False
+
+    def write(self, text: str) -> None:
+        """A piece of the model's reply."""
+        if not self.has_markdown:
+            print(text, end="", flush=True)
+            self.mid_line = not text.endswith("\n") if text else self.mid_line
+            return
+
+        if not self.markdown:
+            from agent_extras.terminal.markdown import MarkdownStream, make_console
+
+            self.markdown = MarkdownStream(make_console())
+        self.markdown.feed(text)
+
+    def settle(self) -> None:
+        """Finish the reply under way, which leaves the cursor at the start of an empty line."""
+        if markdown := self.markdown:
+            self.markdown = None
+            markdown.finish()
+        if self.mid_line:
+            self.write("\n")
+
+    def print(self, rows: Iterable[str]) -> None:
+        """Rows that a Pen has made."""
+        if text := "".join(f"{row}\n" for row in rows):
+            self.settle()
+            print(text, end="", file=sys.stderr, flush=True)
+
+    def say(self, text: str, style: str = "dim") -> None:
+        self.print(self.pen.prose(text, style))
+
+    def print_or_page(self, rows: list[str], root: Path) -> None:
+        if len(rows) >= self.pen.size.lines - 2 and self.pen.draws and sys.stdout.isatty():
+            from agent_extras.terminal.pager import page
+
+            with self.handed_over():
+                if page(rows, root):
+                    return
+        self.print(rows)
+
+    def ring(self) -> None:
+        if self.has_bell:
+            self.pen.stream.write("\a")
+            self.pen.stream.flush()
+
+    @contextmanager
+    def working(self, label: str) -> Iterator[None]:
+        """Show that something is going on."""
+        footer = self.live.area if self.live else self.spinner
+        with footer.shown() if footer else nullcontext():
+            self.activity.begin(label)
+            try:
+                yield
+            finally:
+                self.activity.begin("")
+
+    @contextmanager
+    def handed_over(self) -> Iterator[None]:
+        """Leave the screen and the keyboard to someone else."""
+        self.settle()
+        with self.live.area.shown(False) if self.live else nullcontext():
+            yield
+
+    def ask(self, question: str, title: str = "", detail: str = "") -> str | None:
+        with self.dialogue() as dialogue:
+            if not dialogue:
+                return None
+            dialogue.print(dialogue.pen.code(title, "bold") if title else [])
+            dialogue.print(dialogue.pen.code(detail.removesuffix("\n")) if detail else [])
+
+            # Only the question's end shares a line with the answer. The rest is broken between words.
+            *rows, label = Pen(dialogue.pen.stream, styled=False).prose(printable(question, exact=True))
+            return dialogue.read(label, [dialogue.pen.paint(row, "bold") for row in rows])
+
+    def agrees(self, question: str, title: str = "", detail: str = "") -> bool:
+        self.ring()
+        return (self.ask(f"{question} [y/N]", title, detail) or "").lower() in ("y", "yes")
+
+    @contextmanager
+    def dialogue(self) -> Iterator["Dialogue | None"]:
+        """None if there is nobody to ask."""
+        with ExitStack() as stack:
+            pen = self.pen
+            if not self.live:
+                if not (stream := open_terminal("w")):
+                    yield None
+                    return
+                stack.enter_context(stream)
+                pen = self.pen if self.pen.on_terminal else Pen(stream)
+
+            self.settle()
+            stack.callback(self.activity.begin, self.activity.label)
+            self.activity.begin("")
+            if self.spinner:
+                self.spinner.erase()
+            yield Dialogue(self, pen)
+
+
+class Dialogue:
+    """A way to the person, wherever stdin and stderr have been redirected to."""
+
+    def __init__(self, screen: Screen, pen: Pen) -> None:
+        self.screen = screen
+        self.pen = pen
+        self.shares_the_screen = pen is screen.pen  # so the person has seen what went to stderr
+
+    def print(self, rows: list[str]) -> None:
+        if self.shares_the_screen:
+            self.screen.print(rows)
+        else:
+            self.pen.stream.writelines(f"{row}\n" for row in rows)
+            self.pen.stream.flush()
+
+    def read(
+        self, label: str, rows: list[str], answers: Sequence[str] = (), is_moot: Callable[[], bool] = lambda: False
+    ) -> str:
+        """A line, typed after the label and below the rows. A question that has become moot gets an empty one."""
+        if live := self.screen.live:
+            from agent_extras.terminal.live_input import OpenQuestion
+
+            with live.area.shown():
+                typed = live.ask(OpenQuestion(rows, label, answers, is_moot)).strip()
+            if not is_moot():
+                self.print([*([] if answers else rows), *self.pen.prose(f"{label} {typed}", "dim")])
+            return typed
+
+        self.print(rows)
+        try:
+            return Terminal.ask(self.screen, label) or ""
+        except KeyboardInterrupt:
+            self.print([""])
+            raise

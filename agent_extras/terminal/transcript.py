@@ -1,0 +1,142 @@
+"""Shows a task's events, so that the eye finds the messages, the calls, the answer and the receipt."""
+
+import re
+from collections import deque
+from collections.abc import Callable
+
+from agent import STOPS, Event, Notice, Result, Text, Thought, ToolCall, ToolResult, printable
+from agent_extras.receipt import receipt_lines
+from agent_extras.terminal.calls import LOOKUPS, CallView
+from agent_extras.terminal.pen import BAR
+from agent_extras.terminal.screen import Screen
+
+THOUGHT_HEADING = re.compile(r"\*\*(.+?)\*\*")  # **Reading the parser**
+KEPT_OUTPUT = 5_000_000  # characters, for /output
+
+
+class Transcript(Screen):
+    def __init__(self, markdown: bool, bell: bool, spinner: bool) -> None:
+        super().__init__(markdown, bell, spinner)
+        self.diff_of: Callable[[str], str] = lambda call_id: ""
+        self.shows_thoughts = False
+        self.thoughts: list[str] = []
+        self.call: CallView | None = None  # the one under way
+        self.block = ""  # the kind of thing that was shown last
+        self.output = Output()
+
+    def show(self, event: Event) -> None:
+        if not isinstance(event, Thought):
+            self.show_thoughts()
+
+        match event:
+            case Text():
+                self.begin_block("text")
+                self.activity.begin("")
+                self.write(printable(event.text))
+            case Thought():
+                self.think(event.text)
+            case Notice():
+                self.show_notice(event)
+            case ToolCall():
+                self.begin_call(event)
+            case ToolResult():
+                self.end_call(event)
+            case Result():
+                self.show_receipt(event)
+
+    def show_message(self, text: str) -> None:
+        """Something that the person has sent."""
+        self.begin_block("message", always=True)
+        self.print(self.pen.prose(text, "bold", "> ", "bold magenta"))
+
+    def add_output(self, text: str) -> None:
+        self.activity.add_output(text)
+        self.output.add(text)
+
+    def begin_block(self, kind: str, always: bool = False) -> None:
+        """An empty line comes between things of different kinds."""
+        if (always or kind != self.block) and self.block and self.pen.on_terminal:
+            self.print([""])
+        self.block = kind
+
+    def think(self, text: str) -> None:
+        if headings := THOUGHT_HEADING.findall(text):
+            self.activity.label = headings[-1]
+        if self.shows_thoughts:
+            self.thoughts.append(text)  # some models think a word at a time
+
+    def show_thoughts(self) -> None:
+        if text := "".join(self.thoughts).strip():
+            self.begin_block("thought")
+            self.say(text, "dim italic")
+        self.thoughts.clear()
+
+    def show_notice(self, notice: Notice) -> None:
+        if not self.call:
+            self.begin_block("notice")
+        self.print(self.pen.prose(notice.text, "yellow", "  " if self.call and self.pen.on_terminal else ""))
+        if notice.wait:
+            self.activity.begin("Waiting", notice.wait)
+        elif not self.call:
+            self.activity.begin("Working")
+
+    def begin_call(self, call: ToolCall) -> None:
+        is_lookup = call.name in LOOKUPS
+        self.settle()
+        self.begin_block("lookup" if is_lookup else "call", always=not is_lookup)
+        self.call = CallView(self.pen, call)
+        self.print(self.call.start())
+
+        if self.call.command:
+            self.output = Output(self.call.command)
+        self.activity.begin("Running" if self.call.has_heading else f"{call.name} {self.call.subject()}")
+
+    def end_call(self, result: ToolResult) -> None:
+        view = self.call or CallView(self.pen, ToolCall(result.id, result.name, {}))
+        self.call = None
+        self.activity.begin("Thinking")
+        self.print(view.finish(result, self.diff_of(result.id)))
+
+    def show_receipt(self, result: Result) -> None:
+        self.activity.begin("")
+        if self.call:  # it was stopped
+            self.print(self.call.heading())
+            self.call = None
+
+        self.settle()
+        self.begin_block("receipt", always=True)
+        bar = BAR if self.pen.on_terminal else ""
+        for line in receipt_lines(result.extra):
+            self.print(self.pen.prose(line, "", bar, "cyan"))
+        self.print(self.pen.prose(self.statistics(result), "dim" if result.stop == "done" else "yellow", bar, "cyan"))
+
+    def statistics(self, result: Result) -> str:
+        stats = result.stats
+        cached = f" ({stats.cached_tokens:,} cached)" if stats.cached_tokens else ""
+        facts = [
+            STOPS[result.stop][1] if result.stop in STOPS else result.stop,
+            f"steps {stats.model_calls}",
+            f"calls {stats.tool_calls}",
+            f"tokens {stats.input_tokens:,} in{cached}, {stats.output_tokens:,} out",
+            f"{stats.seconds:.1f} s",
+        ]
+        if isinstance(cost := result.extra.get("cost_usd"), int | float):
+            facts.append(f"${cost:.4f}")
+        return "\n".join(self.pen.pack(facts, " · ", margin=2))
+
+
+class Output:
+    """What a command has written; past a limit, its end."""
+
+    def __init__(self, command: str = "") -> None:
+        self.command = command
+        self.pieces: deque[str] = deque()
+        self.size = 0
+        self.is_cut = False
+
+    def add(self, text: str) -> None:
+        self.pieces.append(text)
+        self.size += len(text)
+        while self.size > KEPT_OUTPUT and len(self.pieces) > 1:
+            self.size -= len(self.pieces.popleft())
+            self.is_cut = True
