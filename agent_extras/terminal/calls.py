@@ -2,8 +2,8 @@
 
 import json
 
-import tools
 from agent import ToolCall, ToolResult
+from agent_extras.commands import last_state
 from agent_extras.terminal.diffs import diff_rows
 from agent_extras.terminal.pen import Pen
 
@@ -88,7 +88,7 @@ class CallView:
 
     def report(self, result: ToolResult) -> list[str]:
         """The first line, which says how it went, and the last few."""
-        headline, *lines = tools.last_state(result.text).rstrip().split("\n")
+        headline, *lines = last_state(result.text).rstrip().split("\n")
         if result.is_error:
             rows = self.pen.prose(shorten(headline), "red", "  ✗ ")
         else:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any, TextIO, cast
 
-import tools
 from agent import printable
+from agent_extras.commands import last_state
 
 FRAME_SECONDS = 0.1
 SPINNER = "⠋⠙⠸⠴⠦⠇"
@@ -44,7 +44,7 @@ class Activity:
         label = "Thinking" if self.counts_down and elapsed > 0 else self.label
         frame = SPINNER[int(elapsed * 6) % len(SPINNER)]
 
-        output = tools.last_state(self.output).splitlines()[-OUTPUT_LINES:]
+        output = last_state(self.output).splitlines()[-OUTPUT_LINES:]
         lines = [*(f"  {line}" for line in output), f"{frame} {abs(elapsed):.0f} s · {label}"]
         return [printable(line).expandtabs(4) for line in lines]
 

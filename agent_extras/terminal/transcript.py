@@ -1,17 +1,16 @@
 """Shows a task's events, so that the eye finds the messages, the calls, the answer and the receipt."""
 
 import re
-from collections import deque
 from collections.abc import Callable
 
-from agent import STOPS, Event, Notice, Result, Text, Thought, ToolCall, ToolResult, printable
+from agent import Event, Notice, Result, Text, Thought, ToolCall, ToolResult, printable
 from agent_extras.receipt import receipt_lines
 from agent_extras.terminal.calls import LOOKUPS, CallView
 from agent_extras.terminal.pen import BAR
 from agent_extras.terminal.screen import Screen
+from agent_extras.terminal.stops import STOPS
 
 THOUGHT_HEADING = re.compile(r"\*\*(.+?)\*\*")  # **Reading the parser**
-KEPT_OUTPUT = 5_000_000  # characters, for /output
 
 
 class Transcript(Screen):
@@ -22,7 +21,6 @@ class Transcript(Screen):
         self.thoughts: list[str] = []
         self.call: CallView | None = None  # the one under way
         self.block = ""  # the kind of thing that was shown last
-        self.output = Output()
 
     def show(self, event: Event) -> None:
         if not isinstance(event, Thought):
@@ -48,10 +46,6 @@ class Transcript(Screen):
         """Something that the person has sent."""
         self.begin_block("message", always=True)
         self.print(self.pen.prose(text, "bold", "> ", "bold magenta"))
-
-    def add_output(self, text: str) -> None:
-        self.activity.add_output(text)
-        self.output.add(text)
 
     def begin_block(self, kind: str, always: bool = False) -> None:
         """An empty line comes between things of different kinds."""
@@ -86,9 +80,6 @@ class Transcript(Screen):
         self.begin_block("lookup" if is_lookup else "call", always=not is_lookup)
         self.call = CallView(self.pen, call)
         self.print(self.call.start())
-
-        if self.call.command:
-            self.output = Output(self.call.command)
         self.activity.begin("Running" if self.call.has_heading else f"{call.name} {self.call.subject()}")
 
     def end_call(self, result: ToolResult) -> None:
@@ -123,20 +114,3 @@ class Transcript(Screen):
         if isinstance(cost := result.extra.get("cost_usd"), int | float):
             facts.append(f"${cost:.4f}")
         return "\n".join(self.pen.pack(facts, " · ", margin=2))
-
-
-class Output:
-    """What a command has written; past a limit, its end."""
-
-    def __init__(self, command: str = "") -> None:
-        self.command = command
-        self.pieces: deque[str] = deque()
-        self.size = 0
-        self.is_cut = False
-
-    def add(self, text: str) -> None:
-        self.pieces.append(text)
-        self.size += len(text)
-        while self.size > KEPT_OUTPUT and len(self.pieces) > 1:
-            self.size -= len(self.pieces.popleft())
-            self.is_cut = True
