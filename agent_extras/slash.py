@@ -10,7 +10,7 @@ from agent_extras.options import THINKING_CHOICES, THINKING_LEVELS
 from agent_extras.permissions import as_words
 from agent_extras.session import Session
 from agent_extras.skills import Skill
-from agent_extras.undo import diff_lines
+from agent_extras.undo import FileDiff, diff_lines
 
 Line = tuple[str, str]  # its text, and its style
 
@@ -139,8 +139,11 @@ def revoke(session: Session, words: str) -> Response:
 
 
 def diff(session: Session, words: str) -> Response:
-    changes = session.diff(whole_conversation=True) if words == "all" else session.diff(*paths_in(session, words))
-    return Response(list(diff_lines(changes)))
+    return Response(list(diff_lines(changes_for(session, words))))
+
+
+def changes_for(session: Session, words: str) -> list[FileDiff]:
+    return session.diff(whole_conversation=True) if words == "all" else session.diff(*paths_in(session, words))
 
 
 def undo(session: Session, words: str) -> Response:

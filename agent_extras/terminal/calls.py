@@ -8,6 +8,7 @@ from agent_extras.terminal.diffs import diff_rows
 from agent_extras.terminal.pen import Pen
 
 LOOKUPS = ("read_file", "search")  # their outcome is a few words, which share the call's line
+SHELLS = ("run_command", "run_outside_sandbox")
 NAMING_ARGUMENTS = ("pattern", "path", "glob", "url", "query")
 
 COMMAND_LINES = 8
@@ -25,8 +26,7 @@ class CallView:
         self.has_heading = False
         self.shown_diff = ""
 
-        is_shell = call.name in ("run_command", "run_outside_sandbox")
-        self.command = str(call.arguments.get("command", "")) if is_shell else ""
+        self.command = str(call.arguments.get("command", "")) if call.name in SHELLS else ""
         self.unshown_lines = self.command.split("\n")[COMMAND_LINES:]
 
     def start(self) -> list[str]:
@@ -39,7 +39,8 @@ class CallView:
 
         if self.command:
             start = "\n".join(self.command.split("\n")[:COMMAND_LINES])
-            return self.pen.code(start, "bold", "$ ", "bold cyan")
+            note = self.pen.prose("● outside the sandbox", "yellow") if self.call.name != "run_command" else []
+            return note + self.pen.code(start, "bold", "$ ", "bold cyan")
 
         title = f"{self.call.name} {self.subject()}".rstrip()
         rows = self.pen.code(title, "bold", "● ", "cyan")

@@ -83,9 +83,15 @@ class Spinner:
         self.lock = threading.RLock()
         self.drawn = False
         self.mid_line = False
+        self.running = False
 
     @contextmanager
     def shown(self) -> Iterator[None]:
+        if self.running:
+            yield
+            return
+
+        self.running = True
         done = threading.Event()
         thread = threading.Thread(target=self.spin, args=[done], daemon=True)
         try:
@@ -94,6 +100,7 @@ class Spinner:
                 yield
         finally:
             done.set()
+            self.running = False
             self.activity.begin("")
             self.erase()
 

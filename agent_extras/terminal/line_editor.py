@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
@@ -11,9 +12,14 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions, has_focus
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.output import create_output
+from prompt_toolkit.styles import Style
 
 from agent import printable
 from agent_extras.conversations.recall import load_recall, store_recall
+from agent_extras.permissions import MODES
+from agent_extras.session import Session
+from agent_extras.terminal.status import status_line
 from tools import Workspace
 
 Commands = Mapping[str, tuple[str, object]]  # by name: a description, and the function
@@ -22,9 +28,25 @@ COMMAND_SO_FAR = re.compile(r"/[\w-]*")  # /rele, on the way to /release-notes
 MENTION_SO_FAR = re.compile(r'(?:^|\s)@("[^"]*"?[^\s"]*|\S*)$')  # see @src/ma, or see @"my no
 
 
-def add_editing(
-    prompt: PromptSession[str], commands: Commands, workspace: Workspace, next_mode: Callable[[], None]
-) -> None:
+def make_prompt(session: Session, commands: Commands) -> PromptSession[str]:
+    options = session.options
+    recalls = options.has("conversations") and not options.no_save
+    history = Recall(session.redact) if recalls else InMemoryHistory()
+    prompt: PromptSession[str] = PromptSession(
+        "> ", output=create_output(sys.stderr), history=history, enable_suspend=True
+    )
+
+    if options.has("line_editor"):
+        add_editing(prompt, session, commands)
+        prompt.bottom_toolbar = lambda: status_line(session, prompt.app.output.get_size().columns)
+        prompt.style = Style.from_dict({"bottom-toolbar": "noreverse #808080"})
+    return prompt
+
+
+def add_editing(prompt: PromptSession[str], session: Session, commands: Commands) -> None:
+    def next_mode() -> None:
+        session.mode = MODES[(MODES.index(session.mode) + 1) % len(MODES)]
+
     draft = prompt.default_buffer
     keys = KeyBindings()
     keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
@@ -37,7 +59,7 @@ def add_editing(
     def is_completable() -> bool:
         return bool(COMMAND_SO_FAR.fullmatch(draft.text or " ")) or "@" in draft.document.current_line_before_cursor
 
-    prompt.completer = Completions(commands, workspace)
+    prompt.completer = Completions(commands, session.agent.workspace)
     prompt.complete_while_typing = Condition(is_completable)  # room for the menu is kept only while this holds
     prompt.reserve_space_for_menu = 6
 

@@ -12,9 +12,9 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions, has_focus, to_filter
-from prompt_toolkit.formatted_text import ANSI, AnyFormattedText
+from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, to_formatted_text
 from prompt_toolkit.key_binding import KeyBindings, merge_key_bindings
-from prompt_toolkit.layout import BufferControl, ConditionalContainer, FormattedTextControl, Layout, Window
+from prompt_toolkit.layout import BufferControl, ConditionalContainer, Container, FormattedTextControl, Layout, Window
 from prompt_toolkit.layout.processors import BeforeInput
 
 from agent import printable
@@ -120,7 +120,7 @@ class LiveInput:
     # What is drawn?
 
     def make_layout(self, prompt: PromptSession[str]) -> Layout:
-        def text(get: Callable[[], AnyFormattedText], when: Callable[[], object], wrap: bool = False):
+        def text(get: Callable[[], AnyFormattedText], when: Callable[[], object], wrap: bool = False) -> Container:
             window = Window(FormattedTextControl(get), dont_extend_height=True, wrap_lines=wrap)
             return ConditionalContainer(window, Condition(lambda: bool(when())))
 
@@ -137,7 +137,7 @@ class LiveInput:
             text(lambda: ANSI("\n".join(self.rows_above())), when=lambda: True),
             ConditionalContainer(prompt.layout.container, ~asking),
             ConditionalContainer(answer_window, asking),
-            text(lambda: status, when=lambda: status and not asking()),
+            text(lambda: to_formatted_text(status, "class:bottom-toolbar"), when=lambda: status and not asking()),
         ]
         return Layout(Rows(rows, self.app, self.is_resting), draft_window)
 
@@ -203,7 +203,11 @@ class LiveInput:
     def reply(self, answer: Buffer) -> bool:
         text = answer.text
         answer.reset()
-        self.settle_question(text)
+        if self.draft.text and not text:  # this Enter ends the message that was being typed
+            self.leave_question()
+            self.draft.validate_and_handle()
+        else:
+            self.settle_question(text)
         return False
 
     def send(self, draft: Buffer) -> bool:

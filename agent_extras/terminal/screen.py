@@ -18,15 +18,16 @@ if TYPE_CHECKING:
 class Screen(Terminal):
     """The model's text goes to stdout, and all else to stderr."""
 
-    def __init__(self, markdown: bool, bell: bool, spinner: bool) -> None:
+    def __init__(self, markdown: bool, bell: bool) -> None:
         self.pen = Pen(sys.stderr)
         self.activity = Activity()
         self.live: LiveInput | None = None
-        self.spinner = Spinner(self.activity) if spinner and self.pen.draws else None
+        self.spinner = Spinner(self.activity) if self.pen.draws else None
         self.has_bell = bell and self.pen.draws
         self.has_markdown = markdown and can_draw_on(sys.stdout)
         self.markdown: MarkdownStream | None = None  # of the reply under way
         self.mid_line = False
+        self.draft = ""  # for the next prompt, when there is no live input
 
     def write(self, text: str) -> None:
         """A piece of the model's reply."""
@@ -66,6 +67,13 @@ class Screen(Terminal):
                 if page(rows, root):
                     return
         self.print(rows)
+
+    def put_back(self, text: str) -> None:
+        """Put text in the input line."""
+        if not self.live:
+            self.draft = text
+        elif text:
+            self.live.put_back(text)
 
     def ring(self) -> None:
         if self.has_bell:
@@ -139,6 +147,9 @@ class Dialogue:
         else:
             self.pen.stream.writelines(f"{row}\n" for row in rows)
             self.pen.stream.flush()
+
+    def say(self, text: str, style: str = "dim") -> None:
+        self.print(self.pen.prose(text, style))
 
     def read(
         self, label: str, rows: list[str], answers: Sequence[str] = (), is_moot: Callable[[], bool] = lambda: False

@@ -36,9 +36,13 @@ class Interrupts:
     def is_held(self) -> bool:
         return time.monotonic() - self.last < GRACE_SECONDS
 
+    def note(self) -> None:
+        """Also for a Ctrl-C that came as a key, whose repeats may come as signals."""
+        self.last = time.monotonic()
+
     def on_signal(self, number: int, frame: object) -> None:
         was_held = self.is_held()
-        self.last = time.monotonic()
+        self.note()
         if not was_held:
             raise KeyboardInterrupt
 

@@ -1,22 +1,25 @@
 """Shows a task's events, so that the eye finds the messages, the calls, the answer and the receipt."""
 
 import re
-from collections.abc import Callable
 
 from agent import Event, Notice, Result, Text, Thought, ToolCall, ToolResult, printable
+from agent_extras.events import STOPS, Steer
 from agent_extras.receipt import receipt_lines
+from agent_extras.session_agent import CallRecord
+from agent_extras.terminal.diffs import diff_rows
 from agent_extras.terminal.calls import LOOKUPS, CallView
 from agent_extras.terminal.pen import BAR
-from agent_extras.terminal.screen import Screen
-from agent_extras.terminal.stops import STOPS
+from agent_extras.terminal.screen import Dialogue, Screen
+from tools import Request
 
 THOUGHT_HEADING = re.compile(r"\*\*(.+?)\*\*")  # **Reading the parser**
 
 
 class Transcript(Screen):
-    def __init__(self, markdown: bool, bell: bool, spinner: bool) -> None:
-        super().__init__(markdown, bell, spinner)
-        self.diff_of: Callable[[str], str] = lambda call_id: ""
+    def __init__(self, markdown: bool, bell: bool, receipt: bool) -> None:
+        super().__init__(markdown, bell)
+        self.has_receipt = receipt
+        self.calls: list[CallRecord] = []  # of the current task; a replay has none
         self.shows_thoughts = False
         self.thoughts: list[str] = []
         self.call: CallView | None = None  # the one under way
@@ -38,7 +41,10 @@ class Transcript(Screen):
             case ToolCall():
                 self.begin_call(event)
             case ToolResult():
-                self.end_call(event)
+                self.end_call(event, diff_of(self.calls[-1]) if self.calls else "")
+            case Steer():
+                self.show_message(event.text)
+                self.activity.begin("Thinking")
             case Result():
                 self.show_receipt(event)
 
@@ -82,11 +88,30 @@ class Transcript(Screen):
         self.print(self.call.start())
         self.activity.begin("Running" if self.call.has_heading else f"{call.name} {self.call.subject()}")
 
-    def end_call(self, result: ToolResult) -> None:
+    def end_call(self, result: ToolResult, diff: str) -> None:
         view = self.call or CallView(self.pen, ToolCall(result.id, result.name, {}))
         self.call = None
         self.activity.begin("Thinking")
-        self.print(view.finish(result, self.diff_of(result.id)))
+        self.print(view.finish(result, diff))
+
+    def show_request(self, request: Request, dialogue: Dialogue) -> str:
+        """Show whatever of it is not yet on the screen. Returns a title for the question, if one is still due."""
+        pen = dialogue.pen
+        view = self.call if dialogue.shares_the_screen else None
+        if view:
+            self.print(view.before_question())
+
+        if request.kind == "edit":
+            dialogue.print(diff_rows(pen, request.detail))
+            if view:
+                view.shown_diff = request.detail
+            return request.title
+
+        if view and view.command and request.detail == view.command:
+            return "" if request.kind == "command" else request.title
+
+        dialogue.print(pen.code(request.title, "bold") + pen.code(request.detail.removesuffix("\n")))
+        return ""
 
     def show_receipt(self, result: Result) -> None:
         self.activity.begin("")
@@ -97,7 +122,7 @@ class Transcript(Screen):
         self.settle()
         self.begin_block("receipt", always=True)
         bar = BAR if self.pen.on_terminal else ""
-        for line in receipt_lines(result.extra):
+        for line in receipt_lines(result.extra) if self.has_receipt else []:
             self.print(self.pen.prose(line, "", bar, "cyan"))
         self.print(self.pen.prose(self.statistics(result), "dim" if result.stop == "done" else "yellow", bar, "cyan"))
 
@@ -111,6 +136,11 @@ class Transcript(Screen):
             f"tokens {stats.input_tokens:,} in{cached}, {stats.output_tokens:,} out",
             f"{stats.seconds:.1f} s",
         ]
-        if isinstance(cost := result.extra.get("cost_usd"), int | float):
+        if self.has_receipt and isinstance(cost := result.extra.get("cost_usd"), int | float):
             facts.append(f"${cost:.4f}")
         return "\n".join(self.pen.pack(facts, " · ", margin=2))
+
+
+def diff_of(record: CallRecord) -> str:
+    request = record.request if record.ran else None
+    return request.detail if request and request.kind == "edit" else ""

@@ -1,0 +1,145 @@
+"""The REPL's commands: those of slash.py, and those that need a terminal to choose, page or keep a setting."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from agent import UsageError, printable
+from agent_extras import slash
+from agent_extras.conversations.listing import one_line, shorten
+from agent_extras.terminal.diffs import diff_rows
+from agent_extras.commands import last_output
+from agent_extras.terminal.resuming import choose_and_resume, show_last_exchange
+from agent_extras.undo import diff_lines
+
+if TYPE_CHECKING:
+    from agent_extras.terminal.app import TerminalApp
+
+TASKS_LISTED = 15
+
+KEYS = [
+    # the extra that it belongs to, what is typed, what it does
+    ("attachments", "@path", "attach a file or image (Tab completes)"),
+    ("attachments", "!command", "run it yourself, and show the model its output"),
+    ("drafts", "Enter", "during a task: steer it with your message"),
+    ("drafts", "Esc", "stop the task and keep the conversation, as Ctrl-C does"),
+    ("line_editor", "Shift+Tab", "switch between asking, editing unasked and planning"),
+    ("line_editor", "Alt+Enter", "start a new line"),
+    ("line_editor", "Ctrl-G", "open the message in $EDITOR"),
+]
+
+
+class Commands:
+    def __init__(self, app: TerminalApp) -> None:
+        self.app = app
+        self.session = app.session
+        self.terminal = app.terminal
+        self.shared = slash.slash_commands(app.session)
+
+    def table(self) -> dict[str, tuple[str, Callable[[str], object]]]:
+        """As `app.commands` holds them: by name, a description and a function of the words that follow."""
+        own = [
+            ("/help", "", "show this list", self.help),
+            ("/thinking", "introspection", "set the level (low … xhigh), or show or hide thoughts", self.thinking),
+            ("/diff", "undo", "", self.diff),
+            ("/rewind", "conversations", "", self.rewind),
+            ("/resume", "conversations", "list the saved conversations and take one up", self.resume),
+            ("/output", "line_editor", "show the last command's output in full", self.output),
+            ("/exit", "", "leave (also Ctrl-D)", lambda _: sys.exit(0)),
+        ]
+        table: dict[str, tuple[str, Callable[[str], object]]] = {
+            name: (command.description, partial(self.use_shared, name)) for name, command in self.shared.items()
+        }
+        for name, extra, description, function in own:
+            if self.session.options.has(extra):
+                table[name] = (description or self.shared[name].description, function)
+        return table
+
+    def use_shared(self, name: str, words: str) -> None:
+        with self.terminal.working("Working"):
+            response = self.shared[name](words)
+
+        for text, style in response.lines:
+            self.terminal.say(text, style)
+        if response.draft:
+            self.terminal.put_back(response.draft)
+        if response.task:
+            self.app.perform(response.task)
+
+    def help(self, _: str) -> None:
+        commands = [(name, description) for name, (description, _) in self.app.commands.items()]
+        keys = [(typed, about) for extra, typed, about in KEYS if self.session.options.has(extra)]
+
+        for name, description in [*commands, *keys]:
+            self.terminal.print(self.terminal.pen.prose(description, "", f"{name:<9} ", "bold"))
+        if not self.session.options.has("drafts"):
+            self.terminal.say("Ctrl-C stops the running task and keeps the conversation.", "")
+
+    def thinking(self, choice: str) -> None:
+        if choice.lower() in ("show", "hide"):
+            self.terminal.shows_thoughts = choice.lower() == "show"
+            choice = ""
+
+        try:
+            [(level, _)] = self.shared["/thinking"](choice).lines
+        except UsageError as error:
+            raise UsageError(f"{error} /thinking also takes show and hide.") from None
+        self.terminal.say(f"{level}, {'shown' if self.terminal.shows_thoughts else 'hidden'}")
+
+    def diff(self, words: str) -> None:
+        pen = self.terminal.pen
+        changes = slash.changes_for(self.session, words)
+
+        summary = itertools.takewhile(lambda line: line[0], diff_lines(changes))
+        rows = [row for text, style in summary for row in pen.code(text, style)]
+        for change in changes:
+            if change.text:
+                rows += ["", *pen.code(f"{change.path} ({change.kind})", "bold"), *diff_rows(pen, change.text)]
+            elif change.text is None and change.kind != "moved" and not change.path.endswith("/"):
+                rows += ["", *pen.code(f"{change.path} ({change.kind})", "bold"), "  (binary or large)"]
+        self.terminal.print_or_page(rows, self.session.agent.workspace.root)
+
+    def output(self, _: str) -> None:
+        workspace = self.session.agent.workspace
+        if not (output := last_output(workspace)):
+            raise UsageError("There is no output: no command has run, or the last one wrote nothing.")
+        self.terminal.print_or_page(printable(output).removesuffix("\n").split("\n"), workspace.root)
+
+    def rewind(self, words: str) -> None:
+        if words := words or self.choose_rewind():
+            self.use_shared("/rewind", words)
+
+    def choose_rewind(self) -> str:
+        """The words for /rewind, or "" if the person has thought better of it."""
+        newest_first = self.session.conversation.tasks()[::-1]
+        if not newest_first:
+            raise UsageError("This conversation has no task to take back.")
+
+        pen = self.terminal.pen
+        for number, task in reversed(list(enumerate(newest_first[:TASKS_LISTED], 1))):
+            text = shorten(one_line(task.text), pen.size.columns - 5)
+            self.terminal.print([pen.paint(f"{number:>2}  ", "bold cyan") + text])
+
+        choice = self.terminal.ask("Go back to before which task? Enter stays here. Number:")
+        if not choice:
+            return ""
+        if not choice.isdecimal() or not 1 <= int(choice) <= len(newest_first):
+            raise UsageError(f"Nothing was taken back. The number must be from 1 to {len(newest_first)}.")
+
+        while self.session.undoer:
+            answer = self.terminal.ask("y = take the files back too, k = keep them, n = do nothing\nGo back?")
+            match (answer or "n").lower():
+                case "y" | "yes":
+                    break
+                case "k" | "keep":
+                    return f"{choice} keep"
+                case "n" | "no":
+                    return ""
+        return choice
+
+    def resume(self, choice: str) -> None:
+        show_last_exchange(choose_and_resume(self.session, self.terminal, choice), self.terminal)

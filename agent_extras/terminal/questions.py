@@ -1,0 +1,114 @@
+"""The Session's way to the person at the terminal: above all, the question whether a call may run."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING
+
+from agent import Notice
+from agent_extras.front_end import Answer, FrontEnd, Question
+from agent_extras.session_agent import STEERED
+from agent_extras.terminal.answers import CHOICES, choice_in, is_near_miss
+from agent_extras.terminal.screen import Dialogue
+
+if TYPE_CHECKING:
+    from agent_extras.terminal.app import TerminalApp
+
+NOT_AN_ANSWER = "That is not taken as an answer. Type one of the letters, or n and a reason, as in: n, use uv"
+NOTHING_TO_REMEMBER = "There is no prefix that it would be safe to remember here."
+NOTHING_TO_PREVIEW = "Only a command can be previewed."
+
+
+class Person(FrontEnd):
+    def __init__(self, app: TerminalApp) -> None:
+        super().__init__()
+        self.app = app
+        self.terminal = app.terminal
+
+    def notify(self, notice: Notice) -> bool:
+        if self.app.performing:
+            self.app.render(notice)
+        else:
+            self.terminal.say(notice.text, "yellow")  # --json has events only for a task
+        return True
+
+    def show_output(self, text: str) -> None:
+        self.terminal.activity.add_output(text)
+
+    def agrees(self, question: str, title: str = "", detail: str = "") -> bool:
+        return self.terminal.agrees(question, title, detail)
+
+    def ask(self, question: Question) -> Answer | None:
+        with self.terminal.dialogue() as dialogue:
+            if not dialogue:
+                return None
+
+            title = self.terminal.show_request(question.request, dialogue)
+            self.terminal.ring()
+            while not (answer := self.ask_once(question, title, dialogue)):
+                pass
+            return answer
+
+    def ask_once(self, question: Question, title: str, dialogue: Dialogue) -> Answer | None:
+        """None if it has to be asked again."""
+
+        def is_moot() -> bool:
+            return question.request.changes and bool(self.app.session.waiting)
+
+        pen = dialogue.pen
+        rows = pen.code(title, "bold yellow") if title else []
+        for line in pen.pack(choices_for(question), ", "):
+            rows += pen.code(line, "yellow")
+
+        typed = dialogue.read("Allow?", rows, CHOICES, is_moot)
+        if is_moot():
+            return Answer("no", STEERED.capitalize())
+
+        match choice_in(typed, CHOICES):
+            case "yes":
+                return Answer("yes")
+            case "no":
+                return Answer("no")
+            case "always":
+                return Answer("always")
+            case "remember" if question.prefixes:
+                dialogue.say(f"Remembered for this workspace: {prefixes_of(question)}. /allow lists and revokes.")
+                return Answer("remember")
+            case "remember":
+                dialogue.say(NOTHING_TO_REMEMBER, "yellow")
+            case "preview" if question.can_preview:
+                self.preview(question, dialogue)
+            case "preview":
+                dialogue.say("Previews are switched off." if question.request.command else NOTHING_TO_PREVIEW, "yellow")
+            case _ if is_near_miss(typed):
+                dialogue.say(NOT_AN_ANSWER, "yellow")
+            case _:
+                return Answer("no", f"The user says: {typed}")
+        return None
+
+    def preview(self, question: Question, dialogue: Dialogue) -> None:
+        from agent_extras.sandbox import CannotRehearse
+
+        try:
+            with self.terminal.working("Rehearsing"):
+                lines = self.app.session.preview(question.request).lines()
+        except CannotRehearse as error:
+            lines = [(f"There is no preview, and nothing has run. {error}", "yellow")]
+
+        for text, style in lines:
+            dialogue.say(text, style)
+
+
+def choices_for(question: Question) -> list[str]:
+    choices = ["y = yes", "n = no"]
+    if question.always:
+        choices.append(f"a = always for {question.always}")
+    if question.prefixes:
+        choices.append(f"r = remember {prefixes_of(question)}")
+    if question.can_preview:
+        choices.append("p = preview")
+    return [*choices, "or say why not"]
+
+
+def prefixes_of(question: Question) -> str:
+    return " and ".join(f"`{shlex.join(words)}`" for words in question.prefixes)

@@ -1,0 +1,165 @@
+"""The conversation: read a line, act on it, and see to what was typed meanwhile."""
+
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from agent import explain
+from agent_extras.conversations.listing import SHORT_ID
+from agent_extras.slash import PLAN_ACCEPTED
+from agent_extras.terminal.answers import choice_in, is_near_miss
+from agent_extras.terminal.app import TerminalApp
+from agent_extras.terminal.live_input import LiveInput
+from agent_extras.terminal.resuming import show_last_exchange
+
+PLAN_ANSWERS = ("yes", "edits", "no")
+PLAN_CHOICES = ["y = yes", "e = yes, with edits unasked", "n = not yet", "or say what to change"]
+
+
+class Repl:
+    def __init__(self, app: TerminalApp) -> None:
+        self.app = app
+        self.session = app.session
+        self.terminal = app.terminal
+        self.loader = threading.Thread(target=app.load_model, daemon=True)  # works while the person types
+        self.steering = threading.Lock()  # so that no message joins a task that has just ended
+
+    def run(self) -> None:
+        agent = self.app.agent
+        self.terminal.begin_block("greeting")
+        self.terminal.say(f"gemloop · {agent.model.name} · {agent.workspace.root} · /help")
+        if self.app.resumed:
+            show_last_exchange(self.app.resumed, self.terminal)
+
+        with ExitStack() as stack:
+            stack.callback(self.say_how_to_resume)
+            read_line = self.open_input(stack)
+            while not self.app.is_signalled():
+                try:
+                    if line := read_line().strip():
+                        self.take_turn(line)
+                except KeyboardInterrupt:
+                    self.app.interrupts.note()
+                except EOFError:
+                    break
+
+    def say_how_to_resume(self) -> None:
+        conversation = self.session.conversation
+        if conversation.is_saved and not self.app.is_signalled():
+            self.terminal.say(f"To carry on: gemloop -c, or gemloop --resume {conversation.id[-SHORT_ID:]}")
+
+    # Reading
+
+    def open_input(self, stack: ExitStack) -> Callable[[], str]:
+        """Returns the function that reads a line."""
+        if self.terminal.pen.on_terminal and not self.terminal.pen.draws:
+            self.loader.start()
+            return read_plainly
+
+        prompt = self.app.make_prompt()
+        prompt.app.after_render += self.load_once
+
+        if self.session.options.has("drafts") and self.terminal.pen.draws:
+            live = self.terminal.live = LiveInput(prompt, self.terminal.pen, self.terminal.activity, self)
+            stack.enter_context(live.area.shown())
+            return live.read_line
+
+        def read_line() -> str:
+            draft, self.terminal.draft = self.terminal.draft, ""
+            return prompt.prompt(default=draft, handle_sigint=False, set_exception_handler=False)
+
+        return read_line
+
+    def load_once(self, _: object) -> None:
+        if not self.loader.ident:
+            self.loader.start()
+
+    # A turn
+
+    def take_turn(self, line: str) -> None:
+        while line:
+            if self.terminal.live:
+                self.terminal.show_message(line)
+
+            earlier = self.app.agent.result
+            self.handle(line)
+            line = "" if self.app.agent.result is earlier else self.after_task(self.app.agent.result.stop)
+
+    def handle(self, line: str) -> None:
+        self.app.agent.workspace.cancelled.clear()  # an Esc that came too late must not stop this
+        try:
+            with self.app.interrupts.stoppable():
+                self.app.handle(line)
+        except KeyboardInterrupt:
+            self.terminal.say("Stopped.", "yellow")
+        except Exception as error:  # whatever a command does wrong, it must not cost the conversation
+            self.terminal.say(explain(error), "yellow")
+        self.terminal.settle()
+
+    def after_task(self, stop: str) -> str:
+        """Returns a message that follows at once, if there is one."""
+        with self.steering:
+            unsent = self.session.take_waiting()
+
+        if stop == "error":
+            self.terminal.say('The conversation is kept. Say "go on" to continue.')
+        if stop != "done":  # what was typed for the task may no longer be wanted
+            queued = self.terminal.live.take_entered() if self.terminal.live else []
+            self.terminal.put_back("\n".join(unsent + queued))
+            return ""
+
+        if unsent:
+            return "\n".join(unsent)
+        return self.offer_plan() if self.session.mode == "plan" else ""
+
+    def offer_plan(self) -> str:
+        live = self.terminal.live
+
+        def is_moot() -> bool:
+            return bool(live and live.entered) or self.session.mode != "plan"
+
+        with self.terminal.dialogue() as dialogue, self.app.interrupts.stoppable(), suppress(KeyboardInterrupt):
+            while dialogue and not is_moot():
+                rows = [dialogue.pen.paint(line, "yellow") for line in dialogue.pen.pack(PLAN_CHOICES, ", ")]
+                typed = dialogue.read("Carry out this plan?", rows, PLAN_ANSWERS, is_moot)
+
+                choice = choice_in(typed, PLAN_ANSWERS)
+                if choice in ("yes", "edits"):
+                    self.session.mode = "edits" if choice == "edits" else "ask"
+                    return PLAN_ACCEPTED
+                if choice == "no":
+                    break
+                if self.app.is_command(typed) or not is_near_miss(typed):
+                    return typed
+                dialogue.say("That is not taken as an answer. Type one of the letters.", "yellow")
+        return ""
+
+    # What the live input's keys act on. These run on its thread.
+
+    def steer(self, text: str) -> bool:
+        with self.steering:
+            if not self.app.performing or self.app.is_command(text):
+                return False
+            self.session.steer(text, self.app.mentions(text))
+            return True
+
+    def waiting(self) -> list[str]:
+        return self.session.waiting
+
+    def stop(self) -> None:
+        self.app.interrupts.stop(self.session.cancel)
+
+
+def read_plainly() -> str:
+    """On a terminal that understands no escape codes, such as an editor's shell buffer."""
+    print("> ", end="", file=sys.stderr, flush=True)
+    line = ""
+    try:
+        line = sys.stdin.buffer.readline().decode(sys.stdin.encoding, errors="replace")
+    finally:
+        if not line.endswith("\n"):
+            print(file=sys.stderr)
+    if not line:
+        raise EOFError
+    return line

@@ -1,0 +1,32 @@
+"""The line below the input: the model, what may run unasked, the size of the context, and the cost."""
+
+from agent import printable
+from agent_extras.session import Session
+
+
+def status_line(session: Session, columns: int) -> str:
+    name = printable(session.agent.model.name)
+    mode = describe_mode(session)
+    used = f"{session.context_tokens / 1000 if session.agent.history else 0:.1f}k"
+    cost = [] if session.cost is None else [f"${session.cost:.2f}"]
+
+    line = " · ".join([name, mode, f"context {used}", *cost])
+    if len(line) < columns:
+        return line
+    rest = " · ".join(["", mode, used, *cost])
+    return name.removeprefix("gemini-")[: max(4, columns - 1 - len(rest))] + rest
+
+
+def describe_mode(session: Session) -> str:
+    options = session.options
+    if session.mode == "plan":
+        return "planning"
+
+    modes = {
+        "read-only": options.read_only,
+        "yes": options.yes and not options.read_only,
+        "sandbox": options.sandbox,
+        "edits unasked": session.mode == "edits" and not options.read_only,
+    }
+    asks = "asks+always" if session.permissions.granted else "asks"
+    return "+".join(name for name, is_on in modes.items() if is_on) or asks
