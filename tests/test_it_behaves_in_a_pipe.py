@@ -16,7 +16,8 @@ def test_the_answer_goes_to_stdout_and_all_else_to_stderr(api, either):
     api.play(shell(f"echo '{NASTY}'"), say("**a** ", NASTY, "\x1b]0;title\x07\x1b[31m\r!"))
     done = cli(*either, "do", "--yes", "it")
     assert (done.returncode, done.stdout) == (0, f"**a** {NASTY}!\n")
-    assert done.stderr.count(NASTY) == 2 and "\x1b" not in done.stderr and '"do it"' in api.requests[0].text
+    assert done.stderr.count(NASTY) == (2 if either else 3)  # the call, its output, and the receipt
+    assert "\x1b" not in done.stderr and '"do it"' in api.requests[0].text
 
 
 def test_an_error_is_shown_as_it_is(api):

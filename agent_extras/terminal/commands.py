@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from agent import UsageError, printable
 from agent_extras import slash
+from agent_extras.commands import last_output
 from agent_extras.conversations.listing import one_line, shorten
 from agent_extras.terminal.diffs import diff_rows
-from agent_extras.commands import last_output
 from agent_extras.terminal.resuming import choose_and_resume, show_last_exchange
 from agent_extras.undo import diff_lines
 

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -140,7 +140,7 @@ class Rows(HSplit):
     area begins. With no row above the cursor, erasing is always exact.
     """
 
-    def __init__(self, rows: list[AnyContainer], app: Application[Any], is_resting: Callable[[], bool]) -> None:
+    def __init__(self, rows: Sequence[AnyContainer], app: Application[Any], is_resting: Callable[[], bool]) -> None:
         super().__init__(rows, align=VerticalAlign.TOP)
         self.app = app
         self.is_resting = is_resting

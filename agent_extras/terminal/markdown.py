@@ -6,6 +6,7 @@ is certain: prose until its markup is closed, code until its line ends, a table 
 
 import re
 from contextlib import suppress
+from typing import Any
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
@@ -187,7 +188,7 @@ class CodeBlock:
 
         source = self.unclosed + line + "\n"
         code = Text()
-        kind = Token.Text
+        kind: Any = Token.Text
         for kind, value in self.lexer.get_tokens(source):
             code.append(value, next((colour for family, colour in COLOURS.items() if kind in family), ""))
         shown = code[len(self.unclosed) : len(code) - 1]

@@ -2,13 +2,12 @@
 
 import json
 
-from agent import printable
+from agent import Event, printable
 from agent_extras.conversations.export import to_atif, to_markdown
 from agent_extras.conversations.replay import read_run
 from agent_extras.conversations.timeline import Task
 from agent_extras.events import Steer
 from agent_extras.terminal.app import TerminalApp
-from agent import Event
 
 
 def replay(app: TerminalApp) -> int:
