@@ -376,7 +376,7 @@ class LoopDetector:
     # Durations, clock times, addresses and temporary names are no progress.
     NOISE = re.compile(
         r"\b\d[\d.]{0,25} ?(?:[mµun]?s|m?secs?|(?:milli)?seconds?|min)\b|\b\d+m[\d.]+s|duration_ms:? [\d.]+"
-        r"|(?<!\d)\d\d?:\d\d(?::\d\d[.,]?|\.)\d*|0x[0-9a-f]{8,}|pytest-\d+|\w{8}\.log|kill --[ \d-]+|\d+ bytes cut"
+        r"|(?<!\d)\d\d?:\d\d(?::\d\d[.,]?|\.)\d*|0x[0-9a-f]{8,}|pytest-\d+|\w{16}\.log|kill --[ \d-]+|\d+ bytes cut"
     )
 
     def __init__(self) -> None:
@@ -842,7 +842,7 @@ def main(argv: list[str] | None = None) -> int:
         return 2 if isinstance(error, UsageError) else 1
 
 
-globals().update(abler("FORMER_AGENT", {}))  # what has moved can still be imported
+globals().update(abler("FORMER_AGENT", {}))  # names that have moved
 
 if __name__ == "__main__":
     sys.modules["agent"] = sys.modules["__main__"]  # for agent_extras

@@ -1,4 +1,4 @@
-"""What the model can do, as plain functions; then which calls need a yes; then what both stand on."""
+"""The model's tools, then which calls need a yes, then what both stand on."""
 
 import difflib
 import functools
@@ -245,9 +245,8 @@ def ask_to_change(workspace: Workspace, change: "Change") -> Request:
 
 
 def ask_to_run(workspace: Workspace, command: str, **_: object) -> Request | None:
-    if workspace.parts.only_reads(command):
-        return None
-    return Request("command", "Run a command", command, command=command)
+    is_safe = workspace.parts.only_reads(command)
+    return None if is_safe else Request("command", "Run a command", command, command=command)
 
 
 def safe(function: Function) -> Function:
@@ -299,7 +298,7 @@ def scrub(text: str) -> str:
 
 
 def limit_result(text: str) -> str:
-    """Every text result passes here, and leaves bounded and not empty."""
+    """Every result is bounded, and never empty."""
     data = scrub(text).encode()
     if len(data) > 50_000:
         data = data[:24_950] + b"\n[... %d bytes cut ...]\n" % (len(data) - 49_900) + data[-24_950:]
@@ -328,7 +327,7 @@ def take_page(lines: Iterable[tuple[int, str]], offset: int, limit: int) -> tupl
             return f"{encoded[:PAGE_BYTES].decode(errors='ignore')}\n{note}", number - 1
         if room < 0 or len(page) == min(limit, PAGE_LINES):
             return "".join(page) + f"[Lines {offset}-{number - 1} only. For more, use offset={number}.]", number - 1
-        page.append(line)
+        page.append(encoded.decode())
 
     if offset > max(number, 1):
         raise ToolError(f"offset {offset} is past the end: there are {number} lines.")
@@ -495,15 +494,10 @@ class Job:
     def __init__(self, command: str, workspace: Workspace, **variables: str) -> None:
         self.head, self.tail = bytearray(), bytearray()
         self.on_output = workspace.on_output
-        self.process = subprocess.Popen(
-            workspace.launcher(command),
-            cwd=workspace.root,
-            env=command_environment() | variables,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,  # so it has no terminal to ask a password on, and can be ended as a whole
-        )
+        argv, environment = workspace.launcher(command), command_environment() | variables
+        pipes: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        # In its own session it has no terminal to ask a password on, and can be ended as a whole.
+        self.process = Process(argv, cwd=workspace.root, env=environment, start_new_session=True, **pipes)
 
         workspace.processes[:] = [*filter(groups_of, workspace.processes), self.process]
         self.reader = threading.Thread(target=self.drain, args=[self.process.stdout], daemon=True)
@@ -703,4 +697,4 @@ class Parts:
         return is_system and all(self.workspace.reach(word) == "inside" for word in words)
 
 
-globals().update(abler("FORMER_TOOLS", {}))  # what has moved can still be imported
+globals().update(abler("FORMER_TOOLS", {}))  # names that have moved

@@ -14,6 +14,7 @@ from tools import ToolError, edit_file, read_file, unified_diff, write_file
 FILE = Path("f")
 CHINESE = "这个程序读取配置文件，然后把每一行的内容写入数据库。\n如果连接失败，请检查网络设置并且重新启动服务。\n"
 JAPANESE = "このプログラムは設定ファイルを読み込み、各行をデータベースに書き込みます。\n"
+SPANISH = "# Si la señal a no llega, el programa enseña un aviso y termina.\nn = 1\n"
 RUSSIAN = "Эта программа читает файл настроек и записывает каждую строку в базу данных.\n"
 
 
@@ -21,7 +22,7 @@ RUSSIAN = "Эта программа читает файл настроек и �
     ("before", "old", "new", "after"),
     [
         (b"n = 1\n# se\xf1al\n", "n = 1", "n = 2", b"n = 2\n# se\xf1al\n"),
-        (b"# se\xf1al a\n", "señal a", "señal b", b"# se\xf1al b\n"),
+        (SPANISH.encode("cp1252"), "señal a", "señal b", SPANISH.replace("señal a", "señal b").encode("cp1252")),
         (b"a\r\nb\r\nc\r\n", "a\nb", "a\nx\nb", b"a\r\nx\r\nb\r\nc\r\n"),
         (b"a\r\nb\r\n", "\nb", "\nx\nb", b"a\r\nx\r\nb\r\n"),
         (b"a\rb\r", "a\nb", "a\nx\nb", b"a\rx\rb\r"),
