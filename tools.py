@@ -497,7 +497,7 @@ class Job:
         argv, environment = workspace.launcher(command), command_environment() | variables
         pipes: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         # In its own session it has no terminal to ask a password on, and can be ended as a whole.
-        self.process = Process(argv, cwd=workspace.root, env=environment, start_new_session=True, **pipes)
+        self.process: Any = Process(argv, cwd=workspace.root, env=environment, start_new_session=True, **pipes)
 
         workspace.processes[:] = [*filter(groups_of, workspace.processes), self.process]
         self.reader = threading.Thread(target=self.drain, args=[self.process.stdout], daemon=True)

@@ -1,12 +1,11 @@
 """How an extra takes hold of the agent."""
 
 import functools
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import Any
 
-from agent import Event
+from agent_extras.events import Events
 
-Events = Generator[Event, None, None]
 Run = Callable[[str], Events]
 
 

@@ -10,11 +10,10 @@ from contextlib import closing
 from typing import Protocol
 
 from agent import ContextFull, Event, ModelError, Notice, Reply, TryAgain, Usage, block_of, blocks_of, observe, text_of
-from agent_extras.history import checklist, is_input
+from agent_extras.events import Events
+from agent_extras.history import checklist, is_input, message
 from agent_extras.runaway import RunawayGuard
 from tools import Json, Tool, Workspace
-
-Events = Generator[Event, None, None]
 
 SUMMARISE = """\
 Summarise this record of an agent's work, so that the agent can carry on from your summary alone. Use the headings
@@ -203,10 +202,6 @@ def trimmed(step: Json) -> Json:
         return step
     text = clip(text_of([step]), TRIMMED_RESULT)
     return step | {"result": [block_of(f"[Trimmed to save room.] {text}")]}
-
-
-def message(text: str) -> Json:
-    return {"type": "user_input", "content": [block_of(text)]}
 
 
 def clip(text: str, most: int) -> str:

@@ -161,8 +161,10 @@ class Session:
         """End its commands, servers and sandbox, and finish saving."""
         self.cancel()
         self.end_abandoned_task(must=False)
-        for child in self.children:
+        for child in self.children.copy():
             child.close()
+        if self.parent and self in self.parent.children:
+            self.parent.children.remove(self)
         self.agent.workspace.close()
         self.exit_stack.close()
 
@@ -283,9 +285,8 @@ class Session:
             self.agent.result.extra |= self.accounts.receipt.fields(changes)
 
     def has_running_command(self) -> bool:
-        return any(map(is_running, self.agent.workspace.processes)) or any(
-            map(Session.has_running_command, self.children)
-        )
+        has_own = any(map(is_running, self.agent.workspace.processes))
+        return has_own or any(child.has_running_command() for child in self.children.copy())
 
     def warn(self, text: str) -> None:
         notice = Notice(text)
@@ -316,7 +317,7 @@ class Session:
     def cancel(self) -> None:
         """Stop the task within a second, and its sub-agents too. The conversation is kept."""
         self.agent.workspace.cancelled.set()
-        for child in self.children:
+        for child in self.children.copy():
             child.cancel()
 
     # What a front end shows
