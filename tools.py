@@ -383,7 +383,7 @@ def prepare_edit(workspace: Workspace, path: str, old: str, new: str, replace_al
     if not old or old == new:
         raise ToolError("`old` must be text from the file, and `new` differ. To add a line, give its neighbour too.")
     if special := workspace.parts.edit_special(file, data, old, new, replace_all):
-        return Change(file, data, special)
+        return special
 
     text = document.text
     line_end = "\r" if document.newline == "\r" else r"(?:\r\n|(?<!\r)\n)"
@@ -661,7 +661,7 @@ class Parts:
     def read_special(self, file: Path, offset: int, limit: int) -> object:
         return None  # or what is made of an image or a document
 
-    def edit_special(self, file: Path, data: bytes, old: str, new: str, replace_all: bool) -> bytes | None:
+    def edit_special(self, file: Path, data: bytes, old: str, new: str, replace_all: bool) -> Change | None:
         if file.suffix.lower() == ".ipynb":
             raise ToolError("An edit as text could break a notebook. Use a command.")
         return None

@@ -1,11 +1,17 @@
 """@path in a message: the model is shown that file along with it."""
 
+from __future__ import annotations
+
 import os
 import re
+from typing import TYPE_CHECKING
 
 import tools
-from agent import Agent, Notice, explain
+from agent import Notice, explain
 from agent_extras.events import Events
+
+if TYPE_CHECKING:
+    from agent_extras.session_agent import SessionAgent
 
 MENTION = re.compile(
     r'(?<![A-Za-z0-9_@./])@(?:"([^"\n]+)"|([^\s，。？！]+))'
@@ -26,7 +32,7 @@ def mentions_in(text: str, workspace: tools.Workspace) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
-def attach_path(agent: Agent, path: str) -> Events:
+def attach_path(agent: SessionAgent, path: str) -> Events:
     request = tools.ask_to_read(agent.workspace, path)  # a pasted message may mention anything
     if request and agent.approve(request) is not True:
         yield Notice(f"@{path} is not attached: reading it needs a yes.")
@@ -44,4 +50,5 @@ def attach_path(agent: Agent, path: str) -> Events:
     text = "\n".join(part for part in parts if isinstance(part, str))
     media = [part for part in parts if isinstance(part, tools.Image)]
     agent.tell(f"[The user attached {path}:]\n{text}".rstrip(), *media)
+    agent.folder_instructions.visit(path, agent.history)
     yield Notice(f"Attached {path}.")

@@ -40,7 +40,7 @@ class Parts(tools.Parts):
             return special
         return page_of_large_file(file, offset, limit) if file.stat().st_size > EDIT_BYTES else None
 
-    def edit_special(self, file: Path, data: bytes, old: str, new: str, replace_all: bool) -> bytes | None:
+    def edit_special(self, file: Path, data: bytes, old: str, new: str, replace_all: bool) -> tools.Change | None:
         from agent_extras import readers
 
         may_quote = self.workspace.reach(str(file)) == "inside"

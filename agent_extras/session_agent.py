@@ -17,7 +17,7 @@ from agent import Agent, Event, Notice, Reply, Result, ToolCall, ToolResult, obs
 from agent_extras.cancelling import Helper
 from agent_extras.events import Events, Steer, abridge
 from agent_extras.instructions import FolderInstructions
-from agent_extras.readers.media import limit_media
+from agent_extras.readers.media import LEFT_OUT, limit_media
 from tools import Failure, Interrupted, Json, Request, Tool, ToolError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 SILENCE_NOTICE_SECONDS = 60
 EDIT_TOOLS = ("write_file", "edit_file")
 STEERED = "the user has sent a new message, which may change what is wanted. Read it first."
+UNSEEN_INSTRUCTIONS = "its folder has instructions, which follow. Read them, then call again as they say."
 PLANNING = """\
 [Planning is on. Read and search, but change nothing. End with a short numbered plan: which files would change \
 and how, and how that would be checked. The user may then accept it.]"""
@@ -41,7 +42,7 @@ class CallRecord:
     asked: bool = False  # a person was asked, and so has seen the request
     refused: bool = False
     ran: bool = False
-    value: object = None  # what the tool returned; a command's Failure has its exit code
+    value: object = None  # what the tool returned, without images; a command's Failure has its exit code
 
 
 class SessionAgent(Agent):
@@ -51,6 +52,7 @@ class SessionAgent(Agent):
         self.calls: list[CallRecord] = []  # of the current task
         self.folder_instructions = FolderInstructions(self.workspace)
         self.knows_it_plans = False
+        self.media_left_out = 0  # since the person was last told
 
     def loop(self) -> Generator[Event, None, str]:
         try:
@@ -101,9 +103,15 @@ class SessionAgent(Agent):
             yield Steer(text)
             yield from self.session.attach(*attachments)
             self.tell(text)
+        for instructions in self.folder_instructions.take():
+            self.tell(instructions)
         self.tell_of_mode()
         self.deliver_messages()
+
         self.limit_media()
+        if self.media_left_out:
+            yield Notice(LEFT_OUT.format(self.media_left_out))
+            self.media_left_out = 0
 
         def ask() -> Reply:
             return self.request(self.system, self.history, list(self.tools.values()), retry=True)
@@ -119,9 +127,9 @@ class SessionAgent(Agent):
             self.tell(PLANNING if plans else PLANNING_OVER)
 
     def limit_media(self) -> None:
-        if notice := limit_media(self.history):
+        if left_out := limit_media(self.history):
             self.session.conversation.save_all()
-            self.session.warn(notice)
+            self.media_left_out += left_out
 
     def request(self, system: str, history: list[Json], tools: list[Tool], retry: bool) -> Reply:
         """One reply, paid for on the receipt, and given up as soon as the task is cancelled."""
@@ -186,9 +194,9 @@ class SessionAgent(Agent):
         if self.session.waiting:
             return STEERED
 
-        if request.path and (instructions := self.folder_instructions.for_path(request.path)):
+        if self.folder_instructions.visit_call(self.calls[-1].call, self.history):
             self.refused = True
-            return f"first read this, then make the change again as it says.\n{instructions}"
+            return UNSEEN_INSTRUCTIONS
         return None
 
     def ask_approver(self, request: Request) -> str | None:
@@ -243,11 +251,12 @@ class SessionAgent(Agent):
         record.value = outcome
         self.note_on_receipt(record)
 
-        if record.ran and (instructions := self.instructions_for(call)):
-            outcome = (*outcome, instructions) if isinstance(outcome, tuple) else (outcome, instructions)
+        if record.ran:
+            self.folder_instructions.visit_call(call, self.history)
         result = super().give_result(call, outcome)
 
-        if len(self.result_steps[call.id]["result"]) > 1:  # or a reply that reads a hundred photos would hold them all
+        if len(self.result_steps[call.id]["result"]) > 1:  # or a task that reads a hundred photos would hold them all
+            record.value = Failure(result.text) if result.is_error else result.text
             self.limit_media()
         return result
 
@@ -260,13 +269,6 @@ class SessionAgent(Agent):
             (receipt.add_failed_edit if failed else receipt.add_edit)(path)
         elif record.ran and (call.name == "run_command" or (record.request and record.request.command)):
             receipt.add_command(call.arguments["command"], getattr(record.value, "exit_code", 0))
-
-    def instructions_for(self, call: ToolCall) -> str:
-        if call.name == "read_file":
-            return self.folder_instructions.for_path(self.workspace.resolve(call.arguments["path"]))
-        if call.name == "run_command":
-            return self.folder_instructions.for_command(call.arguments["command"])
-        return ""
 
 
 class Finished(Exception):

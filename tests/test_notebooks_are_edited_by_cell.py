@@ -43,7 +43,7 @@ def test_an_edit_changes_its_lines_and_no_other_byte(layout):
     echo = {"output_type": "execute_result", "data": {"application/json": {"source": ["rate = 0.1\n"]}}}
     save(layout(code_cell("first()", echo), code_cell(SOURCE, plot(100))))
 
-    edit_file("a.ipynb", "0.1\nprint(", "0.2\nrate *= 2\nprint(")
+    assert "1 place, in cell 2." in edit_file("a.ipynb", "0.1\nprint(", "0.2\nrate *= 2\nprint(")
     changed = SOURCE.replace("0.1", "0.2\nrate *= 2")
     assert FILE.read_bytes().decode() == layout(code_cell("first()", echo), code_cell(changed, plot(100)))
 
@@ -68,7 +68,7 @@ def test_replacing_all_gives_what_jupyter_would_have_saved(sources, new):
 
     sources[-1] += "a"
     edited = edit_special(FILE, saved(sources), "a", new, True)
-    assert edited == saved(source.replace("a", new) for source in sources)
+    assert edited.after == saved(source.replace("a", new) for source in sources)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 from agent import UsageError
 from agent_extras.readers import images, notebooks, office, pdfs
 from agent_extras.readers.source import Source
-from tools import PAGE_LINES, Failure, ToolError
+from tools import PAGE_LINES, Change, Failure, ToolError
 
 Reader = Callable[[Source], object]
 
@@ -39,14 +39,14 @@ def edit_special(
     new: str,
     replace_all: bool = False,
     explain_miss: Callable[[str, str], str] | None = None,
-) -> bytes | None:
-    """A notebook's bytes after an edit of its cells, or None if the file is to be edited as text.
+) -> Change | None:
+    """An edit of a notebook's cells, or None if the file is to be edited as text.
 
     `explain_miss(text, old)` quotes the file, so give it only if the file may be read unasked.
     """
     reader = choose_reader(data[:HEAD_BYTES], file.name)
     if reader is notebooks.read_notebook:
-        return notebooks.edit_notebook(file.name, data, old, new, replace_all, explain_miss)
+        return notebooks.edit_notebook(file, data, old, new, replace_all, explain_miss)
     if reader:
         raise ToolError(f"{file.name} is binary, so it cannot be edited as text. Use a script, with a library for it.")
     return None

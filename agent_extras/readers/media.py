@@ -19,6 +19,7 @@ NO_ROOM = (
 )
 TOO_LARGE = "[{} was NOT shown to you: it is too large for a request. Make a smaller copy.]"
 REJECTED = "[{} is left out: the API rejected a request that held it. Read it alone, or convert it, or do without.]"
+LEFT_OUT = "Images and documents left out to keep requests small: {}. The model is told which."
 
 
 @dataclass
@@ -32,11 +33,11 @@ class Place:
     seen: bool  # the model has replied since
 
 
-def limit_media(history: list[Json]) -> str | None:
-    """Call this before each request. Returns a sentence for the user if anything was left out."""
+def limit_media(history: list[Json]) -> int:
+    """Call this before each request. Returns how many images and documents it left out."""
     places = find_media(history)
     if total_size(places) <= MEDIA_BYTES:
-        return None
+        return 0
 
     # What the model has not seen comes first: the user's latest attachments, then results in the order asked for.
     unseen = [place for place in places if not place.seen]
@@ -58,9 +59,7 @@ def limit_media(history: list[Json]) -> str | None:
                 leave_out(place, SEEN)
                 left_out += 1
 
-    return (
-        f"Left out {left_out} of {len(places)} images and documents, to keep requests small. The model is told which."
-    )
+    return left_out
 
 
 def drop_older_media(history: list[Json]) -> bool:

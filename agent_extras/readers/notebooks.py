@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import tools
 from agent_extras.readers.source import Source, page_of
-from tools import Document, Json, ToolError
+from tools import Change, Document, Json, ToolError
 
 FILE_BYTES = 50_000_000
 OUTPUT_CHARACTERS = 2000  # of all the outputs of one cell
@@ -87,8 +88,8 @@ class Span:
 
 
 def edit_notebook(
-    name: str, data: bytes, old: str, new: str, replace_all: bool, explain_miss: Callable[[str, str], str] | None
-) -> bytes | None:
+    file: Path, data: bytes, old: str, new: str, replace_all: bool, explain_miss: Callable[[str, str], str] | None
+) -> Change | None:
     cells = cells_of(data)
     if not cells:
         return None
@@ -104,14 +105,17 @@ def edit_notebook(
     if not numbers:
         hint = explain_miss("\n".join(cell_lines(cells)), old) if explain_miss else ""
         raise ToolError(
-            f"The text `old` is not in the source of any cell of {name}. Copy it from one cell, without the [Cell] "
-            f"line or outputs. To add, fill or remove a cell, use a script. {hint}".rstrip()
+            f"The text `old` is not in the source of any cell of {file.name}. Copy it from one cell, without the "
+            f"[Cell] line or outputs. To add, fill or remove a cell, use a script. {hint}".rstrip()
         )
+
+    count = sum(source.count(old) for source in sources_as_shown)
+    listed = ", ".join(f"cell {number}" for number in numbers[:20])
+    places = f"{count} {'places' if count > 1 else 'place'}, in {listed}"
 
     first = sources_as_shown[numbers[0] - 1]
     if not replace_all and (numbers[1:] or first.find(old) != first.rfind(old)):
-        places = ", ".join(f"cell {number}" for number in numbers[:20])
-        raise ToolError(f"`old` occurs more than once in {name}: in {places}. Give more lines, or replace_all.")
+        raise ToolError(f"`old` occurs more than once in {file.name}: in {listed}. Give more lines, or replace_all.")
     tools.check_replacement(new, old, Document(old, "utf-8"))
 
     text = data.decode()
@@ -123,7 +127,7 @@ def edit_notebook(
 
         span = spans[number - 1]
         text = text[: span.start] + written_like(source, span, text) + text[span.end :]
-    return text.encode()
+    return Change(file, data, text.encode(), f"{places}. Outputs stay as they were until the notebook is run again")
 
 
 def source_spans(text: str) -> list[Span]:
