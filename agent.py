@@ -364,6 +364,8 @@ def text_of(steps: list[Json]) -> str:
 
 
 def explain(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError) and error.filename:
+        return f"Not found: {error.filename}."
     return str(error) if isinstance(error, ToolError | UsageError | ModelError) else f"{type(error).__name__}: {error}"
 
 

@@ -20,7 +20,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypedDict, TypeVar, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Literal, TypedDict, TypeVar, Union, cast, get_args, get_origin, get_type_hints, is_typeddict
 
 Json = dict[str, Any]
 Process = subprocess.Popen[bytes]
@@ -494,10 +494,10 @@ class Job:
     def __init__(self, command: str, workspace: Workspace, **variables: str) -> None:
         self.head, self.tail = bytearray(), bytearray()
         self.on_output = workspace.on_output
-        argv, environment = workspace.launcher(command), command_environment() | variables
-        pipes: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        setup: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        setup |= {"cwd": workspace.root, "env": command_environment() | variables}
         # In its own session it has no terminal to ask a password on, and can be ended as a whole.
-        self.process: Any = Process(argv, cwd=workspace.root, env=environment, start_new_session=True, **pipes)
+        self.process = cast(Process, subprocess.Popen(workspace.launcher(command), start_new_session=True, **setup))
 
         workspace.processes[:] = [*filter(groups_of, workspace.processes), self.process]
         self.reader = threading.Thread(target=self.drain, args=[self.process.stdout], daemon=True)

@@ -7,9 +7,12 @@ a task:  run -> work -> begin_task, the agent's loop (session_agent.py), finish 
 
 from __future__ import annotations
 
+import inspect
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -19,6 +22,7 @@ from agent import Event, Notice, Result, ToolCall, Usage, UsageError, explain
 from agent_extras import rewinding
 from agent_extras.accounts import Accounts
 from agent_extras.attachments import attach_path
+from agent_extras.cancelling import POLL_SECONDS
 from agent_extras.commands import is_running
 from agent_extras.compaction import Compactor
 from agent_extras.conversations import Conversation, Resumed, list_saved
@@ -40,6 +44,8 @@ if TYPE_CHECKING:
     from agent_extras.sandbox import Rehearsal, Sandbox
 
 Attachment = str | Path | Image
+
+CLOSING_SECONDS = 10
 
 
 class Session:
@@ -68,6 +74,7 @@ class Session:
         self.options = options = options or make_options(named_options)
         self.front_end = front_end or FrontEnd(approve, agrees)
         self.parent: Session | None = None
+        self.in_task = False
         self.notices: deque[Notice] = deque()  # that wait for their turn among the events
         self.redact = Redactor(root, saved=options.settings and options.has("keys"))
         self.accounts = Accounts(options)
@@ -103,7 +110,7 @@ class Session:
         self.news = ""  # for the model, with the next task
         self.children: list[Session] = []
         self.task: Events | None = None
-        self.in_task = False
+        self.task_thread: threading.Thread | None = None
         self.undid_since_rewind = False
         self.started = False
         self.exit_stack = ExitStack()
@@ -160,7 +167,7 @@ class Session:
     def close(self) -> None:
         """End its commands, servers and sandbox, and finish saving."""
         self.cancel()
-        self.end_abandoned_task(must=False)
+        self.wait_for_task()
         for child in self.children.copy():
             child.close()
         if self.parent and self in self.parent.children:
@@ -198,30 +205,50 @@ class Session:
     def work(self, task: str, attach: Sequence[Attachment] = ()) -> Events:
         if not task.strip():
             raise ValueError("The task is empty.")
-        self.end_abandoned_task(must=True)
+        self.end_abandoned_task()
 
-        if not (self.parent and self.parent.in_task and self.parent.agent.workspace.cancelled.is_set()):
-            self.agent.workspace.cancelled.clear()
+        self.agent.workspace.cancelled.clear()
+        if self.parent and self.parent.in_task and self.parent.agent.workspace.cancelled.is_set():
+            self.cancel()
         self.task = self.with_notices(self.do_task(task, attach))
         return self.task
 
-    def end_abandoned_task(self, must: bool) -> None:
-        try:
-            if self.task:
-                self.task.close()
-        except ValueError:  # the generator is running, on another thread or further up on this one
-            if must:
-                raise RuntimeError("A task is running in this session. Use steer(), cancel() or child().") from None
+    def end_abandoned_task(self) -> None:
+        """A task whose events are no longer taken is closed. One that is at work raises RuntimeError."""
+        if self.task_is_at_work():
+            raise RuntimeError("A task is running in this session. Use steer(), cancel() or child().")
+        if self.task:
+            self.task.close()
+
+    def task_is_at_work(self) -> bool:
+        if self.task and inspect.getgeneratorstate(self.task) == inspect.GEN_RUNNING:
+            return True
+        # It may only be pausing between two events, while its own thread looks at the first.
+        thread = self.task_thread
+        is_elsewhere = thread is not None and thread.is_alive() and thread is not threading.current_thread()
+        return self.in_task and is_elsewhere and not self.agent.workspace.cancelled.is_set()
+
+    def wait_for_task(self) -> None:
+        """A cancelled task on another thread still has its changes to record."""
+        deadline = time.monotonic() + CLOSING_SECONDS * (self.task_thread is not threading.current_thread())
+        while self.task_is_at_work() and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        with suppress(RuntimeError, ValueError):
+            self.end_abandoned_task()
 
     def do_task(self, task: str, attach: Sequence[Attachment]) -> Events:
         self.start()
         agent = self.agent
         agent.result = Result()
         self.in_task = True
+        self.task_thread = threading.current_thread()
         try:
             yield from self.begin_task(task, attach)
             yield from agent.run(task)
             yield from finish(self)
+            while self.waiting and agent.result.stop == "done":  # it came during the check
+                yield from agent.carry_on()
+                yield from finish(self)
         except KeyboardInterrupt:
             agent.result.stop = "cancelled"
         except Exception as error:
@@ -261,6 +288,7 @@ class Session:
         for news in filter(None, [self.news, undo_news, wanted_form]):
             agent.tell(news)
         self.news = ""
+        yield from agent.take_steering()
         yield from self.attach(*attach)
 
     def attach(self, *attachments: Attachment) -> Events:
@@ -377,12 +405,14 @@ class Session:
 
     def undo(self, *paths: str | Path) -> Outcome:
         """Take back the last task's changes, or just those to these paths."""
+        self.end_abandoned_task()
         outcome = self.require_undo().undo(*paths, agrees=self.front_end.agrees)
         self.undid_since_rewind = self.undid_since_rewind or outcome.status == "done"
         return outcome
 
     def redo(self) -> Outcome | rewinding.Rewind:
         """Reverse the last undo or rewind."""
+        self.end_abandoned_task()
         if self.conversation.rewound() and not self.undid_since_rewind:
             return rewinding.unrewind(self)
         self.undid_since_rewind = False
@@ -390,7 +420,7 @@ class Session:
 
     def rewind(self, n: int = 1, keep_files: bool = False) -> rewinding.Rewind:
         """Take back the last n tasks, in the conversation and, unless they are to be kept, in the files."""
-        self.end_abandoned_task(must=True)
+        self.end_abandoned_task()
         self.undid_since_rewind = False
         return rewinding.rewind(self, n, keep_files)
 
@@ -407,7 +437,7 @@ class Session:
 
     def resume(self, choice: str = "") -> Resumed:
         """Take up a saved conversation: by its ID, by its number in the list, or else the latest."""
-        self.end_abandoned_task(must=True)
+        self.end_abandoned_task()
         resumed = self.conversation.resume(choice)
         self.agent.forget_context()
         self.compactor.tokens = resumed.context_tokens
@@ -416,7 +446,7 @@ class Session:
 
     def compact(self) -> list[Event]:
         """Summarise the older part of the conversation now."""
-        self.end_abandoned_task(must=True)
+        self.end_abandoned_task()
         self.agent.workspace.cancelled.clear()
         events = list(self.compactor.compact())
         self.conversation.save_all()
@@ -431,6 +461,7 @@ class Session:
         vars(child).update(vars(self))
 
         child.parent = self
+        child.in_task = False
         child.options = replace(self.options, no_save=True, check=None)
         child.output_schema = None
         child.notices = deque()

@@ -98,11 +98,7 @@ class SessionAgent(Agent):
         self.stop_if_cancelled()
         self.session.accounts.check_budget(self.model)
 
-        while self.session.steering:
-            text, attachments = self.session.steering.popleft()
-            yield Steer(text)
-            yield from self.session.attach(*attachments)
-            self.tell(text)
+        yield from self.take_steering()
         for instructions in self.folder_instructions.take():
             self.tell(instructions)
         self.tell_of_mode()
@@ -118,6 +114,15 @@ class SessionAgent(Agent):
 
         reply = self.session.compactor.reply(ask) if self.session.options.has("compaction") else ask()
         return (yield from observe(reply, self.result.stats.count))
+
+    def take_steering(self) -> Events:
+        while self.session.steering:
+            text, attachments = self.session.steering.popleft()
+            try:
+                yield Steer(text)
+                yield from self.session.attach(*attachments)
+            finally:  # a task that is stopped just now must not lose the message
+                self.tell(text)
 
     def tell_of_mode(self) -> None:
         """In a message, since a change to the system instruction would spoil the cache."""

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import agent_extras
 from agent import App, UsageError
@@ -149,7 +150,8 @@ def attach(extras: list[Extra], app: App) -> None:
 
 def attach_or_leave_no_trace(extra: Extra, app: App) -> None:
     agent = app.agent
-    tables = [app.commands, agent.tools, *map(vars, (app, agent, agent.model, agent.workspace))]
+    owners = (app, agent, agent.model, agent.workspace)
+    tables: list[dict[str, Any]] = [app.commands, agent.tools, *(vars(owner) for owner in owners)]
     before = [dict(table) for table in tables]
     earlier_commands = dict(app.commands)
 

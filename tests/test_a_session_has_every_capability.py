@@ -40,8 +40,9 @@ def session(api):
 
 @pytest.fixture
 def worker():
-    with ThreadPoolExecutor(4) as pool:
-        yield pool
+    pool = ThreadPoolExecutor(4)
+    yield pool
+    pool.shutdown(wait=False)
 
 
 def test_it_prints_nothing_and_leaves_the_process_as_it_was(api, work, capfd):
@@ -213,7 +214,7 @@ def test_a_message_that_missed_its_task_comes_before_the_next_one(session, api):
 @pytest.mark.parametrize(
     "reply",
     [
-        say("a", "b", cut_after=6, stall=120),
+        say("a", "b", cut_after=7, stall=120),
         error(429, "too_many_requests", "Please retry in 100s"),
         shell("trap '' TERM; echo $$ > pid; sleep 120"),
     ],

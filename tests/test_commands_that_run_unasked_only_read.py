@@ -378,8 +378,6 @@ def test_whatever_is_judged_read_only_changes_nothing_and_opens_nothing_private(
         for command in unasked:
             opened()
             assert "hush" not in run(command, project), command
-            tracked = (
-                {".env", "deploy/id_rsa"} if "git " in command else set()
-            )  # git looks whether they changed
+            tracked = {".env", "deploy/id_rsa"} if "git " in command else set()  # git looks whether they changed
             assert opened() <= tracked, command
             assert times_of_change(home.parent) == before, command

@@ -19,7 +19,7 @@ from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 
 LIBRARIES = """httpcore2 httpx2 prompt_toolkit rich.console rich.live rich.markdown rich.syntax
-    openai.resources.chat mcp"""
+    mcp"""
 
 
 def load_libraries():
