@@ -215,7 +215,7 @@ SECRET = re.compile(  # such as .env.local, tls.key, or all under .ssh
     r"""(^|/)( \.env([-_.](?!example|sample|template)[^/]*)? | [^/]*\.(env|pem|key|p12|pfx|jks|kdbx|tfvars|tfstate)
     | id_(rsa|dsa|ecdsa|ed25519)\w* | \.(envrc|netrc|npmrc|pypirc|pgpass|git-credentials) | \.?(credentials|secrets?)
     | \.?(credentials|secrets?|client_secret|service.account)([-_./][^/]*)?\.(json|toml|ya?ml|txt) | secrets?/[^/.]+
-    )(~|\.(bak|old|orig|backup))?$ | (^|/)\.(ssh|aws|gnupg|kube|config/gcloud|config/gemloop)(/|$)""",
+    )(~|\.(bak|old|orig|backup|kept[-\d]*))?$ | (^|/)\.(ssh|aws|gnupg|kube|config/gcloud|config/gemloop)(/|$)""",
     re.VERBOSE | re.IGNORECASE,
 )
 

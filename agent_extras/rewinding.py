@@ -62,7 +62,6 @@ def rewind(session: Session, n: int, keep_files: bool) -> Rewind:
 
     done.tasks = session.conversation.rewind(n, files=bool(undoer), began_ns=began_ns)
     session.agent.forget_context()
-    session.news = news_of_rewinds(session)
     return done
 
 
@@ -93,7 +92,6 @@ def unrewind(session: Session) -> Rewind:
 
     done.tasks = session.conversation.unrewind()
     session.agent.forget_context()
-    session.news = news_of_rewinds(session)
     return done
 
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import tools
 from agent import Event, Notice, Result, ToolCall, Usage, UsageError, explain
@@ -107,11 +107,9 @@ class Session:
         self.compactor = Compactor(self.agent, self.options.compact_at, self.agent.on_compacted)
 
         self.steering: deque[tuple[str, Sequence[Attachment]]] = deque()
-        self.news = ""  # for the model, with the next task
         self.children: list[Session] = []
         self.task: Events | None = None
         self.task_thread: threading.Thread | None = None
-        self.undid_since_rewind = False
         self.started = False
         self.exit_stack = ExitStack()
         self.exit_stack.callback(self.conversation.close)
@@ -277,6 +275,7 @@ class Session:
             undo_id = self.undoer.begin_task(self.redact(task)) if self.undoer else None
             self.accounts.begin_task(agent.model)
 
+        rewind_news = rewinding.news_of_rewinds(self)
         self.conversation.begin_task(task, undo_id, agent.model.name)
         self.compactor.begin_task()
         agent.calls.clear()
@@ -285,9 +284,8 @@ class Session:
         yield from map(Notice, self.servers.update_tools(agent.tools, agent.workspace.cancelled))
         undo_news = self.undoer.take_news() if self.undoer and agent.history and not self.parent else ""
         wanted_form = self.output_schema.instruction if self.output_schema else ""
-        for news in filter(None, [self.news, undo_news, wanted_form]):
+        for news in filter(None, [rewind_news, undo_news, wanted_form]):
             agent.tell(news)
-        self.news = ""
         yield from agent.take_steering()
         yield from self.attach(*attach)
 
@@ -379,7 +377,9 @@ class Session:
     def run_approved_command(self, command: str, timeout: float = 120) -> str:
         """As part of the task, unasked: the sandbox confines it, and undo records it. Returns a Failure if it fails."""
         call = ToolCall("approved", "run_command", {"command": command, "timeout": timeout})
-        return self.agent.execute(call, Request("command", "Run a command", command, command=command))  # type: ignore[return-value]
+        report = self.agent.execute(call, Request("command", "Run a command", command, command=command))
+        self.accounts.receipt.add_command(command, getattr(report, "exit_code", 0), by_model=False)
+        return cast(str, report)
 
     def run_own_command(self, command: str) -> str:
         """The person's own `!command`. Undo does not record it, and the model is shown its output."""
@@ -406,22 +406,16 @@ class Session:
     def undo(self, *paths: str | Path) -> Outcome:
         """Take back the last task's changes, or just those to these paths."""
         self.end_abandoned_task()
-        outcome = self.require_undo().undo(*paths, agrees=self.front_end.agrees)
-        self.undid_since_rewind = self.undid_since_rewind or outcome.status == "done"
-        return outcome
+        return self.require_undo().undo(*paths, agrees=self.front_end.agrees)
 
     def redo(self) -> Outcome | rewinding.Rewind:
         """Reverse the last undo or rewind."""
         self.end_abandoned_task()
-        if self.conversation.rewound() and not self.undid_since_rewind:
-            return rewinding.unrewind(self)
-        self.undid_since_rewind = False
-        return self.require_undo().redo(agrees=self.front_end.agrees)
+        return rewinding.redo(self)
 
     def rewind(self, n: int = 1, keep_files: bool = False) -> rewinding.Rewind:
         """Take back the last n tasks, in the conversation and, unless they are to be kept, in the files."""
         self.end_abandoned_task()
-        self.undid_since_rewind = False
         return rewinding.rewind(self, n, keep_files)
 
     def diff(self, *paths: str | Path, whole_conversation: bool = False) -> list[FileDiff]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Generator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from queue import Empty
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from agent_extras.cancelling import Helper
 from agent_extras.events import Events, Steer, abridge
 from agent_extras.instructions import FolderInstructions
 from agent_extras.readers.media import LEFT_OUT, limit_media
+from agent_extras.undo import Cover
 from tools import Failure, Interrupted, Json, Request, Tool, ToolError
 
 if TYPE_CHECKING:
@@ -222,7 +223,10 @@ class SessionAgent(Agent):
         session = self.session
         session.conversation.save()
 
-        watch = session.undoer.watch(approved) if session.undoer and approved and approved.changes else nullcontext()
+        watch: AbstractContextManager[Cover | None] = nullcontext()
+        if session.undoer and approved and approved.changes:
+            watch = session.undoer.watch(approved, session.top.has_running_command)
+
         with watch as cover:
             if cover and approved:
                 self.check_cover(approved, cover.complete, cover.warnings)
