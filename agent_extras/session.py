@@ -12,7 +12,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -211,9 +211,11 @@ class Session:
         self.task = self.with_notices(self.do_task(task, attach))
         return self.task
 
-    def end_abandoned_task(self) -> None:
-        """A task whose events are no longer taken is closed. One that is at work raises RuntimeError."""
+    def end_abandoned_task(self, must: bool = True) -> None:
+        """A task whose events are no longer taken is closed. One that is at work raises RuntimeError, if it must end."""
         if self.task_is_at_work():
+            if not must:
+                return
             raise RuntimeError("A task is running in this session. Use steer(), cancel() or child().")
         if self.task:
             self.task.close()
@@ -231,8 +233,7 @@ class Session:
         deadline = time.monotonic() + CLOSING_SECONDS * (self.task_thread is not threading.current_thread())
         while self.task_is_at_work() and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
-        with suppress(RuntimeError, ValueError):
-            self.end_abandoned_task()
+        self.end_abandoned_task(must=False)
 
     def do_task(self, task: str, attach: Sequence[Attachment]) -> Events:
         self.start()
