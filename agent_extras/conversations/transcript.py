@@ -111,10 +111,10 @@ def is_inert(markdown: str) -> bool:
     return True
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "text") -> str:
     text = printable(text).rstrip("\n")
     fence = backticks_for(text).ljust(3, "`")
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def code(line: str) -> str:
