@@ -6,7 +6,6 @@ The schema goes into a message and is checked here. That works with every provid
 import json
 import math
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,30 +16,22 @@ from tools import Json
 
 LARGEST_SCHEMA = 100_000  # characters
 MOST_PROBLEMS = 10
-FENCED = re.compile(r"(?s)```(?:json)?\s*\n(.*)\n\s*```", re.IGNORECASE)  # a whole answer as one block of code
+EXAMPLE = '{"type": "object", "properties": {...}}'
+OPENING_FENCE = re.compile(r"`{3,}(?:json)?", re.IGNORECASE)
 
 
 class OutputSchema:
     def __init__(self, source: str | Path | Json) -> None:
+        """Raises UsageError for a bad schema: before the task, so that none is paid for in vain."""
         require("jsonschema", "--output-schema")
-        import jsonschema
-        import referencing
-
-        self.schema = source if isinstance(source, dict) else read_schema(Path(source).expanduser())
-        self.text = json.dumps(self.schema, ensure_ascii=False)
-        if len(self.text) > LARGEST_SCHEMA:
-            raise UsageError(f"The schema is over {LARGEST_SCHEMA:,} characters.")
-
         try:
-            jsonschema.Draft7Validator({"properties": {"$schema": {"type": "string"}}}).validate(self.schema)
-            kind = jsonschema.validators.validator_for(self.schema, jsonschema.Draft202012Validator)
-            kind.check_schema(self.schema)
-        except (jsonschema.SchemaError, jsonschema.ValidationError) as error:
-            raise UsageError(f"The schema is not valid at {error.json_path}: {error.message}") from None
-
-        check_references(self.schema)
-        # With a registry of its own, even an empty one, the validator fetches nothing.
-        self.validator = kind(self.schema, registry=referencing.Registry(), format_checker=kind.FORMAT_CHECKER)
+            schema = source if isinstance(source, dict) else read_schema(Path(source).expanduser())
+            self.text = json.dumps(schema, ensure_ascii=False)
+            if len(self.text) > LARGEST_SCHEMA:
+                raise UsageError(f"The schema is over {LARGEST_SCHEMA:,} characters.")
+            self.validator = make_validator(schema)
+        except RecursionError:
+            raise UsageError("The schema is nested too deeply, or refers to itself without end.") from None
 
     @property
     def instruction(self) -> str:
@@ -48,18 +39,27 @@ class OutputSchema:
 
     def parse(self, answer: str) -> Any:
         """The answer's value. Raises ValueError, which says what does not fit."""
-        fenced = FENCED.fullmatch(answer.strip())
         try:
-            value = json.loads(fenced[1] if fenced else answer, parse_float=finite, parse_constant=finite)
+            value = parse_json(without_fence(answer.strip()))
             errors = list(self.validator.iter_errors(value))
         except json.JSONDecodeError as error:
             raise ValueError(f"it is not JSON ({error}).") from None
         except RecursionError:
-            raise ValueError("it is nested too deeply, or the schema refers to itself without end.") from None
+            raise ValueError("it is nested too deeply.") from None
 
         if errors:
-            raise ValueError("\n".join(f"{error.json_path}: {error.message[:300]}" for error in errors[:MOST_PROBLEMS]))
+            raise ValueError("\n".join(map(describe_misfit, errors[:MOST_PROBLEMS])))
         return value
+
+
+def without_fence(answer: str) -> str:
+    """Models like to give a whole answer as one block of code."""
+    opening = OPENING_FENCE.match(answer)
+    return answer[opening.end() :].rstrip("`") if opening else answer
+
+
+def parse_json(text: str) -> Any:
+    return json.loads(text, parse_float=finite, parse_constant=finite)
 
 
 def finite(text: str) -> float:
@@ -70,36 +70,88 @@ def finite(text: str) -> float:
     return number
 
 
-def read_schema(file: Path) -> Any:
+def describe_misfit(error: Any) -> str:
+    """A message begins with the value, however long that is, and ends with what is wrong."""
+    message = error.message if len(error.message) <= 300 else f"{error.message[:100]} … {error.message[-200:]}"
+    return f"{error.json_path}: {message}"
+
+
+def read_schema(file: Path) -> Json:
     try:
-        schema = json.loads(read_text(file))
+        schema = parse_json(read_text(file))
     except json.JSONDecodeError as error:
         raise UsageError(f"{file}, line {error.lineno}: {error.msg}.") from None
+    except ValueError as error:
+        raise UsageError(f"{file}: {error}") from None
+
     if not isinstance(schema, dict):
-        raise UsageError(f'{file} is not a JSON Schema, such as {{"type": "object", "properties": {{...}}}}.')
+        raise UsageError(f"{file} is not a JSON Schema, such as {EXAMPLE}.")
     return schema
 
 
-def check_references(schema: Json) -> None:
-    """Before the task, so that none is paid for in vain."""
+def make_validator(schema: Json) -> Any:
     import referencing
-    import referencing.exceptions
-    from referencing.jsonschema import DRAFT202012
+    from referencing.jsonschema import specification_with
 
-    def references(resource: Any, resolver: Any) -> Iterator[tuple[str, Any]]:
-        resolver = resolver.in_subresource(resource)
-        for key in ("$ref", "$dynamicRef"):
-            if isinstance(resource.contents, dict) and key in resource.contents:
-                yield resource.contents[key], resolver
-        for inner in resource.subresources():
-            yield from references(inner, resolver)
+    draft = draft_of(schema)
+    check_form(schema, draft)
+    if schema and not schema.keys() & draft.VALIDATORS.keys():  # as when a sample of the answer is given
+        raise UsageError(f"The schema has no keyword that checks anything. A JSON Schema looks like {EXAMPLE}.")
 
-    root = referencing.Resource.from_contents(schema, default_specification=DRAFT202012)
+    # With a registry of its own, even an empty one, the validator fetches nothing.
     registry: Any = referencing.Registry()
-    for reference, resolver in references(root, registry.resolver_with_root(root)):
-        try:
-            resolver.lookup(reference)
-        except referencing.exceptions.Unresolvable:
-            raise UsageError(
-                f"The schema refers to {reference}, which is not in it. A $ref is never fetched."
-            ) from None
+    specification = specification_with(draft.ID_OF(draft.META_SCHEMA))
+    check_references(schema, registry.resolver_with_root(specification.create_resource(schema)), specification, draft)
+
+    validator = draft(schema, registry=registry, format_checker=draft.FORMAT_CHECKER)
+    list(validator.iter_errors(None))  # a schema that is only a reference to itself fails on any value
+    return validator
+
+
+def draft_of(schema: Json) -> Any:
+    """The validator's class for the draft that $schema names, with http or https. By default, the latest."""
+    from jsonschema.validators import Draft202012Validator, validator_for
+
+    draft = Draft202012Validator
+    address = str(schema.get("$schema")).partition("://")[2]
+    for scheme in ("http", "https"):
+        draft = validator_for({"$schema": f"{scheme}://{address}"}, default=draft)
+    return draft
+
+
+def check_form(schema: object, draft: Any) -> None:
+    from jsonschema import SchemaError
+
+    try:
+        draft.check_schema(schema)
+    except SchemaError as error:
+        raise UsageError(f"The schema is not valid at {describe_misfit(error)}") from None
+
+
+def check_references(schema: Json, resolver: Any, specification: Any, draft: Any) -> None:
+    """Follow each one, since it may lead to a part that no keyword marks as a schema, such as #/components/a."""
+    waiting = [(schema, resolver)]
+    seen = set()
+    while waiting:
+        part, resolver = waiting.pop()
+        if not isinstance(part, dict) or id(part) in seen:
+            continue
+        seen.add(id(part))
+
+        for inner in specification.create_resource(part).subresources():
+            if isinstance(inner.contents, dict):
+                waiting.append((inner.contents, resolver.in_subresource(inner)))
+        for key in part.keys() & {"$ref", "$dynamicRef"}:
+            target = look_up(str(part[key]), resolver)
+            if id(target.contents) not in seen:
+                check_form(target.contents, draft)
+                waiting.append((target.contents, target.resolver))
+
+
+def look_up(reference: str, resolver: Any) -> Any:
+    from referencing.exceptions import Unresolvable
+
+    try:
+        return resolver.lookup(reference)
+    except (Unresolvable, ValueError, TypeError):  # the last two, for a pointer into a list or a number
+        raise UsageError(f"The schema refers to {reference}, which is not in it. A $ref is never fetched.") from None

@@ -104,11 +104,10 @@ def test_what_is_not_just_json_does_not_fit(answer):
         ("[]", "not a JSON Schema"),
         ('{"type": "text"}', r"\$.type"),
         ('{"$schema": 7}', "schema"),
-        ('{"$schema": "https://example.com/mine"}', "example.com/mine"),
         ('{"pattern": "("}', "pattern"),
         ('{"$ref": "#/$defs/none"}', "not in it"),
         ('{"$ref": "#/required/x", "required": []}', "not in it"),
-        ('{"$ref": "#/title", "title": "x"}', "not in it"),
+        ('{"$ref": "#/title", "title": "x"}', "not valid"),
         ('{"$ref": "#"}', "itself"),
         ('{"maximum": NaN}', "NaN"),
         ('{"count": 3, "name": "an example"}', "no keyword"),
@@ -139,6 +138,11 @@ def test_references_within_the_schema_are_followed_by_its_own_draft(draft):
     assert schema.parse('["a", ["b"]]') == ["a", ["b"]]
     with pytest.raises(ValueError, match=r"\$\[1\]\[0\]"):
         schema.parse('["a", [1]]')
+
+
+def test_the_model_learns_what_is_wrong_with_a_long_value():
+    with pytest.raises(ValueError, match="is too long"):
+        OutputSchema({"maxItems": 3}).parse(json.dumps(list(range(1000))))
 
 
 def test_a_ref_is_never_fetched(work):
