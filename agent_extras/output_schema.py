@@ -80,7 +80,9 @@ def read_schema(file: Path) -> Json:
     try:
         schema = parse_json(read_text(file))
     except json.JSONDecodeError as error:
-        raise UsageError(f"{file}, line {error.lineno}: {error.msg}.") from None
+        found = repr(error.doc[error.pos : error.pos + 30]) if error.doc[error.pos :] else "the end of the file"
+        advice = "It must be plain JSON, without comments or trailing commas."
+        raise UsageError(f"{file}, line {error.lineno}: {error.msg}, at {found}. {advice}") from None
     except ValueError as error:
         raise UsageError(f"{file}: {error}") from None
 
@@ -112,7 +114,7 @@ def draft_of(schema: Json) -> Any:
     """The validator's class for the draft that $schema names, with http or https. By default, the latest."""
     from jsonschema.validators import Draft202012Validator, validator_for
 
-    draft = Draft202012Validator
+    draft: Any = Draft202012Validator
     address = str(schema.get("$schema")).partition("://")[2]
     for scheme in ("http", "https"):
         draft = validator_for({"$schema": f"{scheme}://{address}"}, default=draft)
@@ -125,7 +127,8 @@ def check_form(schema: object, draft: Any) -> None:
     try:
         draft.check_schema(schema)
     except SchemaError as error:
-        raise UsageError(f"The schema is not valid at {describe_misfit(error)}") from None
+        cause = error.context[0] if error.context else error  # of several allowed forms, the usual one comes first
+        raise UsageError(f"The schema is not valid at {describe_misfit(cause)}") from None
 
 
 def check_references(schema: Json, resolver: Any, specification: Any, draft: Any) -> None:

@@ -102,7 +102,7 @@ def test_what_is_not_just_json_does_not_fit(answer):
         ('{\n"type": }', "line 2"),
         ("", "line 1"),
         ("[]", "not a JSON Schema"),
-        ('{"type": "text"}', r"\$.type"),
+        ('{"type": "text"}', r"\$.type: .* one of .*string"),
         ('{"$schema": 7}', "schema"),
         ('{"pattern": "("}', "pattern"),
         ('{"$ref": "#/$defs/none"}', "not in it"),
