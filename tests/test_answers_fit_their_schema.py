@@ -170,7 +170,7 @@ def test_stdout_holds_only_the_json(api, provider):
     looking.pieces = ["Let me look."]
     api.play(looking, say("Three."), say('```json\n{"count": 3, ', '"name": "é\\u009b\\ud800"}\n```'))
     done = cli(*flags, "--output-schema", "schema.json", "Count")
-    assert (done.returncode, json.loads(done.stdout)) == (0, {"count": 3, "name": "é\x9b\ud800"})
+    assert (done.returncode, json.loads(done.stdout)) == (0, {"count": 3, "name": "é\x9b\ufffd"})
 
 
 @pytest.mark.parametrize("value", [None, False, []])
