@@ -2,13 +2,14 @@
 
 import hashlib
 import os
-import tomllib
 from pathlib import Path
 
 import tools
 from agent import UsageError, explain
 from agent_extras.files.text import decode, read_start
 from tools import Json
+
+PASTED_MARKS = {"```": "a Markdown fence", "\xa0": "a no-break space", "“": "curly quotes"}
 
 
 def base_folder(variable: str, default: str) -> Path:
@@ -55,10 +56,23 @@ def read_text(file: Path) -> str:
 def read_toml(file: Path) -> Json:
     if not os.path.exists(file):
         return {}
+
+    import tomllib
+
+    text = read_text(file)
     try:
-        return tomllib.loads(read_text(file) + "\n")
+        return tomllib.loads(text + "\n")
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{file}: {error}") from None
+        raise UsageError(f"{file}: {error}.{pasting_hint(text)}") from None
+
+
+def pasting_hint(text: str) -> str:
+    """For a file that cannot be parsed: what a web page may have left in it, which is hard to see."""
+    for number, line in enumerate(text.split("\n"), 1):
+        for mark, name in PASTED_MARKS.items():
+            if mark in line:
+                return f" Line {number} holds {name}."
+    return ""
 
 
 def mistake_in(file: Path, word: str, problem: str) -> UsageError:

@@ -5,7 +5,7 @@ import pytest
 from support.drive import write_setting
 
 from agent import UsageError
-from agent_extras.mcp_servers import configured_servers
+from agent_extras.mcp_servers import configured_servers, given_servers
 
 ENTRY = '{"command": "npx", "args": ["http://a//b", "/* kept */"]}'
 
@@ -27,6 +27,8 @@ def load(text, codec="utf-8"):
         '{"editor.tabSize": 2, "mcp": {"servers": {"s": ENTRY}}}',
         '{"mcpServers": {}, "servers": {"s": ENTRY}}',
         '{"s": ENTRY}',
+        '{"mcpServers": [{"name": "s", ' + ENTRY[1:] + "]}",
+        '{"context_servers": {"s": {"command": ' + ENTRY.replace("command", "path") + "}}}",
         '"mcpServers": {"s": ENTRY}, // pasted',
     ],
 )
@@ -45,12 +47,13 @@ def test_a_server_may_have_the_name_of_a_field_or_wrapper_or_none():
     [
         ('/* two\nlines */ {"a": {"args": ["x",\n],\n"command" "x"}}', "mcp.json, line 4"),
         ('{"s": {"command": "C:\\Users\\new.exe"}}', "Invalid \\escape"),
+        ("```json\n{}\n```", "Markdown fence"),
         ("[1]", "mcp.json: expected"),
         ('{"mcpServers": []}', "mcp.json: expected"),
         ("[" * 100_000, "nested too deeply"),
         ("\0\1\2\xff", "mcp.json"),
     ],
-    ids=["line", "backslash", "list", "wrapped list", "deep", "binary"],
+    ids=["line", "backslash", "fence", "list", "wrapped list", "deep", "binary"],
 )
 def test_a_bad_file_is_named(text, named):
     servers, warnings = load(text)
@@ -82,6 +85,24 @@ def test_variables_are_filled_in_once_and_missing_ones_are_named(monkeypatch, ho
     assert servers["s"]["args"] == ['a"$HOME'] * 3 + ["8000", f"{home}/notes", str(work), "$1 $$"]
     assert servers["s"]["env"] == {"A": "", "B": "pa$word", "C": ""}
     assert all(name in warnings for name in ("UNSET is not set", "$word stays", "LLM_API_KEY is never given"))
+
+
+def test_arguments_see_the_entrys_own_variables_and_defaults_may_hold_variables(monkeypatch, home):
+    monkeypatch.setenv("EDITOR", "vi")
+    arguments = ["Bearer ${TOKEN}", "${UNSET:-${HOME}/data}", "${UNSET:-~/data}"]
+    servers, warnings = load({"s": {"command": "x", "args": arguments, "env": {"TOKEN": "of-${EDITOR}"}}})
+    assert (servers["s"]["args"], warnings) == (["Bearer of-vi", f"{home}/data", f"{home}/data"], "")
+    assert load({"s": {"command": "x", "args": ["${A}/data"], "env": {"A": "${A}"}}})[0] == {}
+
+
+def test_a_timeout_that_could_be_seconds_is_named():
+    servers, warnings = load({"s": {"command": "x", "timeout": 1800}})
+    assert servers["s"]["timeout"] == 1.8 and "write 1800000" in warnings
+
+
+def test_a_programs_entries_are_read_alike_but_keep_their_dollars():
+    entries = {"off": {"command": "x", "enabled": False}, "s": {"command": "$HOME", "exclude_tools": ["y"]}}
+    assert given_servers(entries, pytest.fail) == {"s": {"command": "$HOME", "excludeTools": ["y"]}}
 
 
 def test_other_programs_fields_are_honoured_or_named():

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from support.drive import PNG, ROOT, cli, is_alive, wait_until, write_setting, written_pid
 from support.old_mcp_server import WebServer
+from support.providers import Visit
 from support.proxies import closed_port
 from support.standin import call, calls, say, shell
 
@@ -91,11 +92,17 @@ def test_a_broken_file_is_named_with_its_line_and_costs_only_its_servers(api):
     assert done.returncode == 0 and "mcp.json, line 2" in done.stderr and "old__hello" in api.requests[0].text
 
 
+def test_an_excluded_tool_cannot_be_called_even_by_name(api):
+    configure(old=OLD | {"excludeTools": ["where"]})
+    api.play(calls(call("old__where"), call("old__hello")), say("ok"))
+    Visit(settings=True, yes=True, direct=True).do("go")
+    assert "There is no tool" in api.told()[0] and api.told()[1] == "hello from 2025"
+
+
 @contextmanager
 def started(root, **entries):
     """The agent's tools, as a function that calls one, and the notices."""
     tools, workspace = {}, Workspace(root)
-    workspace.cancelled = threading.Event()
     with Servers(entries, 30, workspace.root) as servers:
         notices = servers.update_tools(tools, threading.Event())
         assert servers.update_tools(tools, threading.Event()) == []

@@ -9,9 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx2
 import pytest
 import trustme
+from support.providers import Visit
 from support.proxies import Proxy, closed_port
 
-from agent import UsageError
+from agent import Notice, UsageError
 from agent_extras.network import CERTIFICATE_VARIABLES, client_options, explain_failure
 
 COMPANY = trustme.CA()
@@ -143,3 +144,39 @@ def test_https_at_a_plain_port_is_explained_and_a_passing_fault_is_not():
     with serving(secure=False) as port:
         assert "http://" in explanation(f"https://127.0.0.1:{port}/")
     assert explanation(f"http://127.0.0.1:{closed_port()}/") is None
+
+
+@pytest.fixture(params=["sdk", "direct", "other provider"])
+def ask_at(request, api, monkeypatch):
+    """Do a task with the model at a URL, by each of the ways there. Gives how it stopped, and the notices."""
+
+    def ask(url):
+        monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", url)
+        options = {"base_url": f"{url}/v1", "model": "local"} if request.param == "other provider" else {}
+        visit = Visit(direct=request.param == "direct", without=["undo"], **options)
+        return visit.do("go").stop, visit.said(Notice)
+
+    return ask
+
+
+def test_a_model_is_reached_through_a_proxy_unless_it_is_local(api, ask_at, monkeypatch):
+    with Proxy(api.server_port) as proxy:
+        monkeypatch.setenv("ALL_PROXY", f"socks://{proxy.address}/")
+        assert ask_at("http://api.test") == ("done", "")
+
+        monkeypatch.setenv("HTTP_PROXY", proxy.address)
+        assert ask_at(api.url) == ("done", "")
+    assert proxy.hosts == ["api.test"]
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks4", "http"])
+def test_a_task_fails_at_once_and_names_the_proxy(ask_at, monkeypatch, scheme):
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{closed_port()}")
+    stop, notices = ask_at("http://api.test")
+    assert stop == "error" and "ALL_PROXY" in notices and "Trying again" not in notices
+
+
+def test_a_task_fails_at_once_and_names_the_certificates_variable(ask_at):
+    with serving(secure=True) as port:
+        stop, notices = ask_at(f"https://127.0.0.1:{port}")
+    assert stop == "error" and "SSL_CERT_FILE" in notices and "Trying again" not in notices

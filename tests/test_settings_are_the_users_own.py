@@ -1,10 +1,12 @@
+import sys
 from pathlib import Path
 
 import pytest
-from support.drive import cli, sh, write_setting
+from support.drive import ROOT, cli, sh, write_setting
+from support.providers import Visit
 from support.standin import call, calls, say, shell
 
-from agent import make_parser
+from agent import DEFAULT_MODEL, UsageError, make_parser
 from agent_extras.settings.config import read_defaults
 from agent_extras.settings.keys import Redactor, find_key
 
@@ -80,7 +82,47 @@ def test_the_nearest_key_is_found_up_to_the_repositorys_root_and_no_further(work
     assert key() == "app"
 
 
-@pytest.mark.parametrize("line", ["GEMINI_API_KEY=$(pass show key)", "GEMINI_API_KEY: key", "GEMINI_API_KEY=“key”"])
+def test_a_comment_may_name_another_key(work):
+    Path(".env").write_text("GEMINI_API_KEY=mine # or GOOGLE_API_KEY")
+    assert find_key(["GEMINI_API_KEY"], work, pytest.fail, True) == "mine"
+
+
+def test_a_key_from_the_repositorys_root_is_sent_and_never_stored(api, monkeypatch, home):
+    key, other = "AQ." + "Ab8_-" * 10, "AQ." + "Zy7-_" * 10
+    monkeypatch.delenv("GEMINI_API_KEY")
+    sh(f"mkdir -p .git app/src; echo GEMINI_API_KEY={key} > .env; echo {other} > app/src/notes.txt")
+    api.play(call("read_file", path="notes.txt"), say(f"It holds {other}."))
+
+    assert Visit(workspace="app/src", settings=True, direct=True).do(f"Is it {key}?").stop == "done"
+    assert api.requests[0].headers["x-goog-api-key"] == key
+
+    stored = "".join(file.read_text() for file in home.rglob("*.jsonl"))
+    assert "It holds [key removed]" in stored and key not in stored and other not in stored
+
+
+def test_settings_for_another_provider_stay_behind_on_the_way_back_to_gemini(api):
+    write_setting("config.toml", f'base-url = "{api.url}/v1"\nmodel = "local"\nthinking = "Off"\ndirect = true')
+    Visit(settings=True).do("go")
+    Visit(settings=True, base_url="").do("go")
+    assert api.requests[0].body["reasoning_effort"] == "none" and api.requests[1].body["model"] == DEFAULT_MODEL
+
+
+def test_what_pasting_left_in_a_file_is_named():
+    write_setting("config.toml", '\nmodel =\xa0"mine"')
+    with pytest.raises(UsageError, match="Line 2 holds a no-break space"):
+        read_defaults(make_parser())
+
+
+def test_without_settings_servers_or_skills_their_libraries_are_not_loaded(api):
+    done = cli("--direct", "go", program=[sys.executable, "-X", "importtime", str(ROOT / "agent.py")])
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "agent_extras.skills" in loaded and not {"yaml", "dotenv", "tomllib", "jsonc", "asyncio", "mcp"} & loaded
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["GEMINI_API_KEY=$(pass show key)", "GEMINI_API_KEY: key", "GEMINI_API_KEY=“key”", '$env:GEMINI_API_KEY="key"'],
+)
 def test_a_line_that_is_no_key_is_named(work, line):
     Path(".env").write_text(f"\n\n{line}", encoding="utf-8")
     warnings = []

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from agent import UsageError
-from agent_extras.folders import read_text, settings_folder
-from agent_extras.mcp_servers.entries import is_entry, is_switched_off, prepare_entry
+from agent_extras.folders import pasting_hint, read_text, settings_folder
+from agent_extras.mcp_servers.entries import is_entry, is_switched_off, read_entry
+from agent_extras.mcp_servers.variables import fill_variables
 from agent_extras.optional import require
 from tools import Json
 
@@ -41,10 +42,21 @@ def configured_servers(root: Path, files: list[Path], own: bool, warn: Warn, agr
         if offered and may_start(offered, warn, agrees):
             entries |= offered
 
+    return prepare(entries, warn, lambda entry: fill_variables(entry, root))
+
+
+def given_servers(entries: dict[str, Json], warn: Warn) -> dict[str, Json]:
+    """A program's entries. They are read as a file's are, but a $ in them is only a $."""
+    return prepare({name: entry for name, entry in entries.items() if not is_switched_off(entry)}, warn, lambda _: [])
+
+
+def prepare(entries: dict[str, Json], warn: Warn, fill: Callable[[Json], list[str]]) -> dict[str, Json]:
     servers = {}
-    for name, entry in entries.items():
+    for name, written in entries.items():
         try:
-            servers[name], remarks = prepare_entry(entry, root)
+            entry, remarks = read_entry(written)
+            remarks += fill(entry)
+            servers[name] = entry
         except UsageError as error:
             remarks = [f"not started. {error}"]
         for remark in remarks:
@@ -93,6 +105,8 @@ def read_servers(file: Path, warn: Warn) -> dict[str, Json]:
 
 def unwrap(content: object) -> object:
     """The table of servers, under whichever names it lies. VS Code's settings use two: "mcp", then "servers"."""
+    if isinstance(content, list) and content and all(is_entry(entry) and "name" in entry for entry in content):
+        return {str(entry["name"]): entry for entry in content}
     if not isinstance(content, dict):
         return content
 
@@ -115,7 +129,8 @@ def read_json(file: Path) -> object:
     try:
         return jsonc.loads(text)
     except json.JSONDecodeError as error:
-        raise UsageError(f"{file}, line {line_of(error, text)}: {error.msg.removesuffix(' at')}.") from None
+        problem = error.msg.removesuffix(" at")
+        raise UsageError(f"{file}, line {line_of(error, text)}: {problem}.{pasting_hint(text)}") from None
     except (ValueError, RecursionError):
         raise UsageError(f"{file} holds too long a number, or is nested too deeply.") from None
 

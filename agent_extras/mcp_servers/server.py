@@ -35,7 +35,7 @@ class RemoteTool(Tool):
         return arguments
 
     def run(self, arguments: Json, workspace: Workspace) -> object:
-        return self.function(arguments, getattr(workspace, "cancelled", threading.Event()))
+        return self.function(arguments, workspace.cancelled)
 
 
 class Server:

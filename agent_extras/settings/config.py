@@ -1,7 +1,6 @@
 """config.toml in the settings folder gives defaults for the flags. No file of a workspace is read."""
 
 import argparse
-import difflib
 import os
 
 from agent_extras.folders import mistake_in, read_toml, settings_folder
@@ -24,6 +23,8 @@ def read_defaults(parser: argparse.ArgumentParser) -> Json:
         if flag in FOR_ONE_RUN:
             raise mistake_in(file, name, f"{name} is for one run only. Give it as --{flag}.")
         if flag not in flags:
+            import difflib
+
             near = difflib.get_close_matches(flag, flags.keys() - FOR_ONE_RUN, n=1)
             guess = f" Did you mean {near[0]}?" if near else ""
             raise mistake_in(file, name, f"there is no setting {name}.{guess}")
@@ -45,6 +46,8 @@ def without_overridden(defaults: Json, base_url: str | None) -> Json:
     back_to_gemini = base_url == "" and kept.get("base_url")  # the file's model is not one of Gemini's
     if back_to_gemini or (other_provider and os.getenv("LLM_MODEL")):
         kept.pop("model", None)
+    if base_url == "" and kept.get("thinking") == "off":  # which Gemini cannot do
+        del kept["thinking"]
     return kept
 
 

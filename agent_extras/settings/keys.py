@@ -15,6 +15,7 @@ Warn = Callable[[str], object]
 
 SHORTEST_SECRET = 8  # a local server's "ollama" or "none" is a word, not a secret
 REMOVED = "[key removed]"
+KEY_NAME = re.compile(rf"\b(?:{'|'.join(KEY_NAMES)})\b")
 
 # Google's two shapes of key: AIza and 35 characters, or AQ. and some 50. One that follows a letter is only
 # a stretch of base64, unless that letter belongs to an escape such as \n.
@@ -86,16 +87,16 @@ def read_keys(file: Path, warn: Warn) -> dict[str, str]:
     keys = {}
     for number, line in enumerate(lines, 1):
         # The other lines belong to other programs. A mistake in one of them must not cost the key.
-        name = next((name for name in KEY_NAMES if name in line), None)
-        if not name:
+        if not (named := KEY_NAME.search(line)):
             continue
 
         from dotenv.parser import parse_stream
 
+        name = named[0]
         setting = next(parse_stream(io.StringIO(line)))
         if setting.key == name and setting.value is not None and could_be_key(setting.value.strip()):
             keys[name] = setting.value.strip()
-        elif setting.error or (setting.key or "").rstrip(":") == name:
+        elif setting.error or name in (setting.key or "").split(":"):  # as in YAML, or PowerShell's $env:
             warn(f"{file}, line {number}: expected {name}=key, with matching quotes or none.")
     return keys
 
