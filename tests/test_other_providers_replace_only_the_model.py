@@ -191,7 +191,15 @@ def test_a_rejected_image_is_left_out(api, fault):
     assert open_session(api).do("go").stop == "done" and "left out" in api.requests[-1].text
 
 
-@pytest.mark.parametrize("fault", [refusal(500, "Oops"), refusal(404, "model 'x' not found"), refusal(401, "No")])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        refusal(500, "Oops"),
+        refusal(404, "model 'x' not found"),
+        refusal(401, "No"),
+        refusal(400, "x does not support tools"),
+    ],
+)
 def test_an_image_outlasts_other_faults(api, fault):
     api.play(fault, say("ok"))
     session = open_session(api)
@@ -234,6 +242,15 @@ def test_a_query_is_kept_and_thinking_can_be_off(api, ending):
     Visit(base_url=api.url + ending, model="local", thinking="off").do("go")
     assert api.requests[0].path == "/v1/chat/completions?api-version=1"
     assert api.requests[0].body["reasoning_effort"] == "none"
+
+
+def test_a_model_that_needs_reasoning_off_says_so_and_the_task_is_kept(api):
+    fault = refusal(400, "Function tools with reasoning_effort are not supported for this model.")
+    api.play(lambda request: say("ok") if request.body.get("reasoning_effort") == "none" else fault)
+    first = open_session(api)
+    assert first.do("THE TASK").stop == "error" and "--thinking off" in first.said(Notice)
+    assert open_session(api, continue_=True, thinking="off").do("go on").stop == "done"
+    assert "THE TASK" in api.requests[-1].text
 
 
 def test_a_pdf_goes_as_its_text(api):

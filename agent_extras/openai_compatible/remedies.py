@@ -21,6 +21,8 @@ SPENT = re.compile(r"(?i)insufficient.(quota|balance|credit)|credit balance is t
 TOO_LONG = re.compile(r"(?i)(prompt|input) is too long|maximum (prompt length|number of tokens)")
 BAD_KEY = re.compile(r"(?i)(incorrect|invalid|valid) api.key|api key not valid")
 FLAGGED = re.compile(r"(?i)moderation|flagged")
+REASONING = re.compile(r"(?i)reasoning.effort|support thinking")
+SETTING = re.compile(r"(?i)\btemperature\b|stream_options|support (tools|tool use)")
 MISSING = re.compile(r"(?i)not.found|does not exist")
 
 # The start of {"name": "read_file", "arguments": …}, perhaps after a tag or a fence.
@@ -160,10 +162,12 @@ def judge_error(fault: Fault, provider: str) -> ModelError:
         return verdict
     if isinstance(verdict, TryAgain):
         return judge_passing(fault, verdict)
+    if REASONING.search(fault.message):
+        return ModelError(f"{verdict} Try --thinking off, another level, or no --thinking at all.")
+    if status == 429 or SETTING.search(fault.message):  # nothing in the history is to blame
+        return verdict
     if status == 404:
         return verdict if MISSING.search(f"{fault.code} {fault.message}") else without_media(fault) or verdict
-    if status == 429:
-        return verdict
     return without_media(fault) or with_calls_as_text(fault, provider) or Refused(fault, provider)
 
 
