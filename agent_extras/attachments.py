@@ -13,22 +13,25 @@ from agent_extras.events import Events
 if TYPE_CHECKING:
     from agent_extras.session_agent import SessionAgent
 
-MENTION = re.compile(
-    r'(?<![A-Za-z0-9_@./])@(?:"([^"\n]+)"|([^\s，。？！]+))'
-)  # @a.txt or @"my notes", but not me@a.org
+# @a.txt or @"my notes", but not me@a.org. A file that is dragged into a terminal comes as 'my notes' or my\ notes.
+MENTION = re.compile(r"""(?<![A-Za-z0-9_@./])@(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\ |[^\s，。？！、；])+))""")
+ESCAPE = re.compile(r"\\(\W)")
 LOOKS_LIKE_PATH = re.compile(r"/|\.\w+$")  # unlike @someone and @decorator
-PUNCTUATION = ".,;:!?)'\""
+PUNCTUATION = ".,;:!?)]`'\""
 
 
 def mentions_in(text: str, workspace: tools.Workspace) -> list[str]:
     """The paths that a typed message means to attach. Never give it piped text, whose @ signs are not the person's."""
     paths = []
-    for quoted, bare in MENTION.findall(text):
-        mention = quoted or bare
-        spellings = filter(None, [mention, mention.rstrip(PUNCTUATION)])
+    for groups in MENTION.findall(text):
+        mention = "".join(groups)
+        unescaped = ESCAPE.sub(r"\1", mention)
+        plainest = unescaped.rstrip(PUNCTUATION)
+
+        spellings = filter(None, [mention, mention.rstrip(PUNCTUATION), unescaped, plainest])
         existing = next((one for one in spellings if os.path.exists(workspace.resolve(one))), None)
-        if existing or LOOKS_LIKE_PATH.search(mention):
-            paths.append(existing or mention)
+        if existing or LOOKS_LIKE_PATH.search(plainest):
+            paths.append(existing or plainest)
     return list(dict.fromkeys(paths))
 
 

@@ -36,7 +36,7 @@ class Parts(tools.Parts):
 
         if not file.is_file():
             return None
-        if special := readers.read_special(file, offset, limit):
+        if special := readers.read_special(file, offset, limit, self.workspace.cancelled):
             return special
         return page_of_large_file(file, offset, limit) if file.stat().st_size > EDIT_BYTES else None
 

@@ -16,7 +16,7 @@ import pytest
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from PIL import Image as Pillow
-from support.documents import HEIC, halves, opened, pdf
+from support.documents import HEIC, halves, office_file, opened, pdf
 from support.drive import PNG
 
 from agent_extras.readers import office, pdfs, read_bytes, text_of_pdf
@@ -199,9 +199,37 @@ def test_word_keeps_order_tables_and_what_is_tracked_or_at_the_edge():
     document.save("a.docx")
 
     text = read_file("a.docx")
-    assert text.startswith("## Terms\n- first\n| a\\|b | Größe / 2 |\nPay in 14\n")
+    assert text.startswith("## Terms\n- first\n| a\\|b | Größe / 2 |\nPay in 14\n[Picture]\n")
     assert "[Footer]\nIBAN 123" in text and "[Comments]\nToo soon?" in text
     assert read_file("a.docx", offset=2, limit=1) == "- first\n[Lines 2-2 only. For more, use offset=3.]"
+
+
+def test_an_equation_keeps_its_fractions_and_powers():
+    one, two = (f"<m:r><m:t>{n}</m:t></m:r>" for n in (1, 2))
+    power = f"<m:sSup><m:e>{two}</m:e><m:sup>{two}</m:sup></m:sSup>"
+    document = docx.Document()
+    fraction = f"<m:oMath {nsdecls('m')}><m:f><m:num>{one}</m:num><m:den>{power}</m:den></m:f></m:oMath>"
+    document.add_paragraph("x=")._p.append(parse_xml(fraction))
+    document.save("a.docx")
+    assert read_file("a.docx") == "x=(1)/(2^(2))\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "usual", "other"),
+    [
+        ("a.dotx", "wordprocessingml.document.main", "wordprocessingml.template.main"),
+        ("a.docm", "openxmlformats-officedocument.wordprocessingml.document.", "ms-word.document.macroEnabled."),
+        ("a.xlsm", "openxmlformats-officedocument.spreadsheetml.sheet.", "ms-excel.sheet.macroEnabled."),
+        ("a.ppsx", "presentationml.presentation.main", "presentationml.slideshow.main"),
+    ],
+)
+def test_templates_slide_shows_and_files_with_macros_are_read_too(name, usual, other):
+    made = office_file({"d": "made.docx", "x": "made.xlsx", "p": "made.pptx"}[name[2]], "Total 41")
+    with zipfile.ZipFile(made) as original, zipfile.ZipFile(name, "w") as changed:
+        assert usual.encode() in original.read("[Content_Types].xml")
+        for member in original.namelist():
+            changed.writestr(member, original.read(member).replace(usual.encode(), other.encode()))
+    assert "Total 41" in read_file(name)
 
 
 def test_excel_shows_every_sheet_with_row_numbers():
@@ -245,7 +273,7 @@ def test_powerpoint_shows_groups_tables_and_notes():
 @pytest.mark.parametrize(("states_its_size", "words"), [(True, "limit of 15 MB"), (False, "damaged")])
 def test_an_office_file_that_unpacks_too_far_is_refused_in_little_memory(states_its_size, words):
     with zipfile.ZipFile("a.docx", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("[Content_Types].xml", "<Types/>")
+        archive.writestr("[Content_Types].xml", "application/vnd.ms-word.document.macroEnabled.main+xml")
         archive.writestr("word/document.xml", b" " * (office.UNPACKED_BYTES + 1))
         if not states_its_size:
             archive.getinfo("word/document.xml").file_size = 100

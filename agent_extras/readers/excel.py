@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import re
 import time
 import warnings
 from collections.abc import Iterator
@@ -14,6 +15,12 @@ from tools import ToolError
 
 SECONDS = 30
 MOST_ROWS = 1_048_576  # as in Excel
+START_OF_ROWS = re.compile(rb"<(\w+:)?sheetData>")
+
+
+def with_stated_size(xml: bytes) -> bytes:
+    """Unless a sheet states some size, openpyxl parses all of it before the first row. Other XML is left as it is."""
+    return START_OF_ROWS.sub(rb'<\1dimension ref="A1"/>\g<0>', xml, count=1)
 
 
 def excel_lines(package: io.BytesIO) -> Iterator[str]:
@@ -36,7 +43,7 @@ def excel_lines(package: io.BytesIO) -> Iterator[str]:
             rows = zip(rows_of(sheet), rows_of(formulas[sheet.title]), strict=True)
             for number, (result_row, formula_row) in enumerate(rows, 1):
                 if time.monotonic() > deadline:  # formatting alone can fill millions of cells that show nothing
-                    raise ToolError(f"The workbook takes over {SECONDS} s to read. Use a script, or a lower limit.")
+                    raise ToolError(f"The workbook takes over {SECONDS} s to read. Use a script.")
 
                 cells = list(map(cell_text, result_row, formula_row))
                 while cells and not cells[-1]:

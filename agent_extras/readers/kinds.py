@@ -2,10 +2,12 @@
 
 import io
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
 from agent import UsageError
+from agent_extras.cancelling import interruptibly
 from agent_extras.readers import images, notebooks, office, pdfs
 from agent_extras.readers.source import Source
 from tools import PAGE_LINES, Change, Failure, ToolError
@@ -15,13 +17,15 @@ Reader = Callable[[Source], object]
 HEAD_BYTES = 1024
 
 
-def read_special(file: Path, offset: int = 1, limit: int = PAGE_LINES) -> object | None:
+def read_special(file: Path, offset: int, limit: int, cancelled: threading.Event) -> object | None:
     """What read_file gives for an image, a document or a notebook. None for any other file."""
     with file.open("rb") as stream:
         reader = choose_reader(stream.read(HEAD_BYTES), file.name)
         if not reader:
             return None
-        return run_reader(reader, Source(file.name, stream, os.fstat(stream.fileno()).st_size, offset, limit))
+
+        source = Source(file.name, stream, os.fstat(stream.fileno()).st_size, offset, limit)
+        return interruptibly(lambda: run_reader(reader, source), cancelled)  # a large workbook takes many seconds
 
 
 def read_bytes(data: bytes, name: str, offset: int = 1, limit: int = PAGE_LINES) -> object | None:

@@ -12,6 +12,8 @@ LINK_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}
 WORD_SIDE_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
 WORD_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 WORD_UNSEEN = ("pPr", "del", "moveFrom", "Fallback")  # formatting, tracked deletions, a text box's second copy
+PICTURES = ("pic", "imagedata", "chart")
+EQUATION_PARTS = {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})", "rad": "√({})"}
 
 
 def word_lines(package: io.BytesIO) -> Iterator[str]:
@@ -50,6 +52,8 @@ class WordText:
             return ""
         if tag in WORD_CHARACTERS:
             return WORD_CHARACTERS[tag]
+        if tag in PICTURES:
+            return "[Picture]"
         if tag in ("footnoteReference", "endnoteReference"):
             return f"[^{element.get(WORD + 'id')}]"
         if tag == "tr":
@@ -60,6 +64,8 @@ class WordText:
             return "" if tag == "p" else text
         if tag == "p":
             return f"{self.mark_of(element)}{text}\n"
+        if tag in EQUATION_PARTS:  # or a half would read as 12
+            return EQUATION_PARTS[tag].format(text)
         if tag in ("footnote", "endnote"):
             return f"[^{element.get(WORD + 'id')}]: {text}"
         if tag == "hyperlink" and element.get(LINK_ID) in self.links:

@@ -49,7 +49,7 @@ class Fetcher:
                 return failure_of(fetched, content)
             self.latest = {url: content}
 
-        return show(content, offset)
+        return interruptibly(lambda: show(content, offset), workspace.cancelled)
 
     def follow(self, url: str, workspace: Workspace) -> Download:
         for _ in range(MOST_HOSTS):

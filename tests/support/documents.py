@@ -45,6 +45,25 @@ def pdf(*pages, padding=0):
     )
 
 
+def office_file(name, text):
+    """Save a .docx, .xlsx or .pptx that holds this text."""
+    import docx
+    import openpyxl
+    import pptx
+
+    if name.endswith(".docx"):
+        document = docx.Document()
+        document.add_paragraph(text)
+    elif name.endswith(".xlsx"):
+        document = openpyxl.Workbook()
+        document.active["A1"] = text
+    else:
+        document = pptx.Presentation()
+        document.slides.add_slide(document.slide_layouts[0]).shapes.title.text = text
+    document.save(name)
+    return Path(name)
+
+
 def code_cell(source, *outputs):
     lines = source.splitlines(keepends=True)
     return {"cell_type": "code", "execution_count": 1, "metadata": {}, "outputs": list(outputs), "source": lines}
