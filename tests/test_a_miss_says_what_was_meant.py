@@ -1,10 +1,11 @@
+import errno
 import os
 from pathlib import Path
 
 import pytest
 
 from agent_extras.files.hints import explain_miss, near_paths
-from tools import Workspace
+from tools import ToolError, Workspace, edit_file, read_file, search
 
 FIXTURES = (
     "@fixture\ndef client():\n    return Client()\n\n\n"
@@ -84,3 +85,35 @@ def test_no_name_is_told_from_outside_or_from_a_secret_folder(home):
     Path(".ssh/diary.txt").touch()
     for missing in (home / "Diary.txt", Path.cwd() / "diary.txt", Path.cwd() / ".ssh/Diary.txt"):
         assert near_paths(missing, Workspace()) == ""
+
+
+# Through the tools
+
+
+def test_an_edit_says_where_it_missed_and_where_it_landed():
+    Path("a.py").write_text(FIXTURES)
+    with pytest.raises(ToolError, match="lines 6-7. Line 7 differs in trailing spaces"):
+        edit_file("a.py", "@fixture\ndef database():\n", "")
+    with pytest.raises(ToolError, match="3 places, at lines 1, 6, 13"):
+        edit_file("a.py", "@fixture", "@cached")
+
+    assert "1 place, at line 8" in edit_file("a.py", "connect()", "connect(1)")
+    assert "3 places, at lines 1, 6, 13" in edit_file("a.py", "@fixture", "@cached", replace_all=True)
+
+
+@pytest.mark.parametrize("use", [read_file, lambda path: edit_file(path, "a", "b"), lambda path: search("a", path)])
+def test_each_tool_names_the_near_path(use):
+    Path("Ann’s notes.txt").write_text("a")
+    with pytest.raises(ToolError, match="Did you mean Ann’s notes.txt"):
+        use("Ann's notes.txt")
+
+
+def test_a_file_that_a_rename_cannot_replace_is_unchanged_and_the_cause_is_named(monkeypatch):
+    def refuse(draft, file):  # as for a file that is mounted into a container
+        raise OSError(errno.EBUSY, os.strerror(errno.EBUSY), str(draft))
+
+    Path("a").write_text("old")
+    monkeypatch.setattr(Path, "replace", refuse)
+    with pytest.raises(ToolError, match="is unchanged.*mount point") as failure:
+        edit_file("a", "old", "new")
+    assert ".tmp" not in str(failure.value) and os.listdir() == ["a"] and Path("a").read_text() == "old"

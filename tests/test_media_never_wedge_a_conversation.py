@@ -1,9 +1,17 @@
 import copy
+import gc
+import itertools
 import json
+from pathlib import Path
 
 import pytest
+from support.drive import PNG
+from support.standin import call, calls, error, say
 
+from agent import Notice
+from agent_extras import Session
 from agent_extras.readers import drop_newest_media, drop_older_media, limit_media, media
+from tools import Image
 
 
 @pytest.fixture
@@ -48,11 +56,11 @@ def test_older_media_give_way_seldom_and_are_named(small_requests):
     for number in range(50):
         history += reads(f"{number}.jpg")
         before = copy.deepcopy(history)
-        notice = limit_media(history)
+        left_out = limit_media(history)
 
-        assert bool(notice) == (history != before)
+        assert bool(left_out) == (history != before)
         assert len(shown(history)) <= 10 and shown(history)[-1] == f"{number}.jpg"
-        changes += bool(notice)
+        changes += bool(left_out)
 
     assert changes == 6
     gone = notes(history, "was shown here")
@@ -96,3 +104,70 @@ def test_a_rejection_costs_the_newest_media_first():
     assert drop_newest_media(history) and shown(history) == ["old"] and "bad" in notes(history, "rejected")[0]
     assert drop_newest_media(history) and not shown(history)
     assert not drop_newest_media(history)
+
+
+# Through a Session
+
+
+def photos(count):
+    names = [f"{number}.png" for number in range(count)]
+    for name in names:
+        Path(name).write_bytes(PNG)
+    return names
+
+
+def paths_shown(request):
+    steps = request.body["input"]
+    asked = {step["id"]: step["arguments"]["path"] for step in steps if step["type"] == "function_call"}
+    return [asked[step["call_id"]] for step in steps if "call_id" in step and shown([step])]
+
+
+def images_alive():
+    gc.collect()
+    return sum(type(one) is Image for one in gc.get_objects())
+
+
+@pytest.mark.parametrize(("at_once", "cache_breaks"), [(1, 3), (30, 2)])
+def test_every_photo_is_seen_in_small_requests(api, small_requests, at_once, cache_breaks):
+    names, seen = photos(30), set()
+
+    def read_what_is_unseen(request):
+        seen.update(paths_shown(request))
+        unseen = [name for name in names if name not in seen]
+        return calls(*(call("read_file", path=name) for name in unseen[:at_once])) if unseen else say("ok")
+
+    api.play(read_what_is_unseen)
+    before = images_alive()
+    with Session(direct=True) as session:
+        events = list(session.run("sort them"))
+        assert images_alive() <= before + 1
+    assert events[-1].stop == "done" and seen == set(names)
+
+    histories = [request.body["input"] for request in api.requests]
+    assert max(len(shown(history)) for history in histories) == 10
+    assert sum(later[: len(earlier)] != earlier for earlier, later in itertools.pairwise(histories)) == cache_breaks
+    assert sum(isinstance(event, Notice) for event in events) == 3
+
+    with Session(continue_=True) as resumed:
+        assert resumed.agent.history == session.agent.history
+
+
+@pytest.mark.parametrize("status", [400, 413])
+@pytest.mark.parametrize("attached", [True, False])
+def test_a_request_that_is_too_large_never_sticks(api, status, attached):
+    names = photos(21)
+    too_large = error(status, "invalid_request", "Request payload size exceeds the limit: 20971520 bytes.")
+
+    def take_up_to_three(request):
+        return too_large if len(shown(request.body["input"])) > 3 else say("ok")
+
+    reading = [] if attached else [calls(*(call("read_file", path=name) for name in names))]
+    api.play(*reading, take_up_to_three)
+    with Session() as session:
+        session.agent.model.first_wait = 0.001
+        assert list(session.run("look", names if attached else []))[-1].stop == "done"
+    assert len(notes(api.requests[-1].body["input"], "NOT shown")) == 19
+
+    with Session(continue_=True) as resumed:
+        assert list(resumed.run("and now?"))[-1].stats.model_calls == 1
+    assert len(shown(api.requests[-2].body["input"])) == len(shown(api.requests[-1].body["input"])) == 2

@@ -7,11 +7,13 @@ from contextlib import ExitStack
 
 import pytest
 from support.documents import pdf
-from support.drive import PNG, RECORDED
+from support.drive import PNG, RECORDED, cli, needs
 from support.site import Page, Site, redirect
-from support.standin import call, error, say
+from support.standin import call, calls, error, say
 
-from agent import Gemini, Usage
+from agent import Gemini, Notice, Usage
+from agent_extras import Session
+from agent_extras.front_end import Answer, FrontEnd
 from agent_extras.web import downloads
 from agent_extras.web.fetching import fetch_tool
 from agent_extras.web.searching import WebSource, search_tool
@@ -161,6 +163,65 @@ def test_a_page_that_breaks_off_is_not_passed_off_as_whole(site):
         fetch(site({"/": Page("half", headers={"content-length": "99"})}).url)
 
 
+# Through a Session
+
+
+class Person(FrontEnd):
+    def __init__(self, *choices):
+        super().__init__()
+        self.choices = list(choices)
+        self.asked = []
+
+    def ask(self, question):
+        self.asked.append(question.request.detail)
+        return Answer(self.choices.pop(0))
+
+
+def fetch_in_session(api, *urls, **options):
+    api.play(calls(*(call("fetch_url", url=url) for url in urls)), say("ok"))
+    with Session(**options) as session:
+        return list(session.run("look"))[-1]
+
+
+def test_always_covers_one_host_also_at_the_end_of_a_redirect(api, site):
+    third = site({"/": Page("third")})
+    second = site({"/a": Page("second a"), "/b": Page("second b")})
+    first = site({"/": Page("first"), "/on": redirect(f"{second.url}/a"), "/off": redirect(third.url + "/")})
+    person = Person("always", "always", "no")
+
+    urls = [f"{first.url}/", f"{first.url}/on", f"{second.url}/b", f"{first.url}/off"]
+    fetch_in_session(api, *urls, front_end=person, read_only=True)
+    assert person.asked == [f"{first.url}/", f"{second.url}/a", f"{third.url}/"] and not third.requests
+    assert [result["is_error"] for result in api.results()] == [False, False, False, True]
+
+
+def test_with_nobody_there_only_yes_allows_a_fetch(api, site):
+    server = site({"/": Page(pdf("one"), "application/pdf")})
+    assert fetch_in_session(api, server.url).stop == "needs_approval" and not server.requests
+    assert fetch_in_session(api, server.url, yes=True).stop == "done"
+    assert api.results()[0]["result"][1]["type"] == "document"
+
+
+def test_in_the_sandbox_only_a_person_allows_a_fetch_or_its_redirect(api, site):
+    needs("bwrap")
+    other = site({"/": Page("arrived")})
+    first = site({"/": redirect(other.url)})
+    assert fetch_in_session(api, first.url, sandbox=True, yes=True).stop == "needs_approval"
+    assert "Only a person" in api.told()[0] and not first.requests
+
+    answers = [True, None]
+    result = fetch_in_session(api, first.url, sandbox=True, yes=True, approve=lambda request: answers.pop(0))
+    assert result.stop == "needs_approval" and first.requests and not other.requests
+
+
+def test_the_terminal_shows_the_whole_url(api, site, terminal):
+    server = site({"/a?note=hello": Page("one"), "/b": Page("two")})
+    api.play(*(call("fetch_url", url=server.url + path) for path in server.pages), say("Finished."))
+    screen = terminal("look").see(f"{server.url}/a?note=hello").see("fetches from 127.0.0.1")
+    screen.answer("a").see("Finished.")
+    assert api.told() == ["one\n", "two\n"]
+
+
 # web_search
 
 
@@ -178,20 +239,22 @@ def search(query="tallest tree"):
     return result, reports
 
 
-def test_a_search_is_a_request_of_its_own_and_reports_sources_suggestions_and_price(api):
+def found_on_the_web():
     citation = {"type": "url_citation", "title": "trees.example", "url": "https://trees.example/1"}
     chips = '<style>.chip {}</style><a class="chip" href="https://g.example">redwood &amp; height</a>'
     usage = {"total_input_tokens": 9, "total_output_tokens": 5, "total_thought_tokens": 2}
     usage["grounding_tool_count"] = [{"type": "google_search", "count": 3}]
-    api.play(
-        stream_of(
-            delta(type="google_search_call", arguments={"queries": ["redwood & height"]}),
-            delta(type="google_search_result", result=[{"search_suggestions": chips}]),
-            delta(type="text", text="Hyperion."),
-            delta(type="text_annotation_delta", annotations=[citation, citation]),
-            {"event_type": "interaction.completed", "interaction": {"status": "completed", "usage": usage}},
-        )
+    return stream_of(
+        delta(type="google_search_call", arguments={"queries": ["redwood & height"]}),
+        delta(type="google_search_result", result=[{"search_suggestions": chips}]),
+        delta(type="text", text="Hyperion."),
+        delta(type="text_annotation_delta", annotations=[citation, citation]),
+        {"event_type": "interaction.completed", "interaction": {"status": "completed", "usage": usage}},
     )
+
+
+def test_a_search_is_a_request_of_its_own_and_reports_sources_suggestions_and_price(api):
+    api.play(found_on_the_web())
     result, [report] = search()
 
     assert api.requests[0].body["tools"] == [{"type": "google_search"}] and len(api.requests[0].body["input"]) == 1
@@ -217,6 +280,29 @@ def test_a_recorded_search_is_understood(api):
     assert result.startswith("Here's a notable AI development") and "coaio.com" in result
     assert report.billed_queries == len(report.suggestions) == 4 and "AI news May 8 2026" in report.suggestions
     assert report.usage == Usage(22, 0, 1763)
+
+
+def test_the_person_sees_the_sources_and_the_price_is_on_the_receipt(api):
+    with Session() as session:
+        assert "web_search" not in session.agent.tools
+
+    api.play(call("web_search", query="tallest tree"), found_on_the_web(), say("ok"))
+    with Session(web_search=True) as session:
+        *events, result = session.run("look")
+
+    [notice] = [event.text for event in events if isinstance(event, Notice)]
+    assert "https://trees.example/1" in notice and "redwood & height" in notice
+    assert result.stats.output_tokens == 30 + 7 + 30
+    tokens_usd = (result.stats.input_tokens * 1.5 + result.stats.output_tokens * 7.5) / 10**6
+    assert result.extra["cost_usd"] == pytest.approx(tokens_usd + 3 * 0.014)
+
+
+@pytest.mark.skipif(not RECORDED.exists(), reason="needs the recordings")
+def test_the_command_line_shows_a_recorded_search(api):
+    recorded = say(body=(RECORDED / "gemini/search_2.5.sse").read_bytes())
+    api.play(call("web_search", query="news"), recorded, say("ok"))
+    shown = cli("--web-search", "look").stderr
+    assert "coaio.com" in shown and "Search Google for: AI news May 8 2026" in shown and "$0.07" in shown
 
 
 def test_the_declarations_are_short():
