@@ -168,7 +168,9 @@ def scale_and_turn(picture: Picture) -> Picture:
 
     if picture.mode.startswith(("I", "F")):
         picture = to_eight_bits(picture)
-    picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
+    mode = "RGBA" if picture.has_transparency_data else "RGB"
+    if picture.mode != mode:
+        picture = picture.convert(mode)
     picture = picture.resize((width, height), Resampling.BICUBIC)
 
     ImageOps.exif_transpose(picture, in_place=True)
