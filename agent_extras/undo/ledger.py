@@ -10,6 +10,7 @@ from agent import UsageError
 from agent_extras.undo import tasks
 from agent_extras.undo.calls import Call, abandoned_calls, others_calls
 from agent_extras.undo.snapshots import Capture, Index, Snapshot
+from agent_extras.undo.states import Change
 from agent_extras.undo.store import Store
 from agent_extras.undo.survey import CannotWatch, Surveyor
 from agent_extras.undo.tasks import Task
@@ -86,6 +87,15 @@ class Ledger:
         if call:
             self.unsaved_calls.append(call)
         return self.flush()
+
+    def save_edit(self, task: Task, call: Call, changes: dict[str, Change]) -> OSError | None:
+        """Like `save`, for a call that has added only these changes to the task."""
+        if task.id not in self.unsaved:
+            with suppress(OSError):  # as when the task has no record yet
+                tasks.append(self.store, task, changes)
+                call.close()
+                return None
+        return self.save(task, call)
 
     def flush(self) -> OSError | None:
         try:

@@ -9,7 +9,7 @@ from agent_extras.undo.snapshots import NO_STAMP, Stamp, stamp_of
 from agent_extras.undo.states import is_ordinary, status_of
 
 LONGEST_COMMAND = 10_000  # what is longer is a script, and slow to split
-NEVER_STILL = (Path("/dev"), Path("/proc"), Path("/sys"))
+NEVER_STILL = ("/dev", "/proc", "/sys")
 
 
 def paths_named_in(command: str, root: Path) -> dict[str, Stamp]:
@@ -21,17 +21,24 @@ def paths_named_in(command: str, root: Path) -> dict[str, Stamp]:
     except ValueError:
         return {}
 
-    places = set()
+    stamps = {}
     for word in words:
         with suppress(OSError, ValueError):  # a link that may not be read, or a word that cannot be a path
-            place = Path(os.path.normpath(root / os.path.expanduser(os.path.expandvars(word))))
-            if "*" in place.name:
-                place = place.parent
-            if not any(map(place.is_relative_to, NEVER_STILL)):
-                places.add(os.path.realpath(place))  # a link in the workspace may lead out of it
+            if place := outside_place(word, str(root)):
+                stamps[place] = stamp_at(place)
+    return stamps
 
-    unwatched = [place for place in places if not any(map(Path(place).is_relative_to, [root, *NEVER_STILL]))]
-    return {place: stamp_at(place) for place in unwatched}
+
+def outside_place(word: str, root: str) -> str | None:
+    """Where a word leads, if that is outside the workspace. For a glob, it is the folder."""
+    path = os.path.expanduser(os.path.expandvars(word))
+    if os.path.basename(path) == path != ".." and not os.path.islink(os.path.join(root, path)):
+        return None  # as most words are
+
+    named = Path(os.path.normpath(os.path.join(root, path)))
+    place = Path(os.path.realpath(named.parent if "*" in named.name else named))
+    is_never_still = any(named.is_relative_to(top) or place.is_relative_to(top) for top in NEVER_STILL)
+    return None if is_never_still or place.is_relative_to(root) else str(place)
 
 
 def stamp_at(place: str) -> Stamp:

@@ -169,6 +169,8 @@ class Recorder:
                 return None
 
             self.last_change = time.monotonic()
+            if call.paths is not None and not arrivals:
+                return self.ledger.save_edit(self.task, call, changes)
             return self.ledger.save(self.task, call)
 
     def remember(self, look: Snapshot) -> None:
@@ -207,6 +209,7 @@ class Recorder:
                 with suppress(CannotWatch):
                     self.look_between_calls()
             self.note_background(background_running)
+            self.ledger.save(self.task)  # which also folds the lines of its edits into one
 
             changes = task_changes(self.ledger.store, self.task)
             changes.meanwhile = sorted(self.meanwhile)
@@ -222,9 +225,7 @@ class Recorder:
         elif self.meanwhile and self.left_a_process:
             reasons.add(BETWEEN_CALLS)
 
-        if reasons or self.task.unknown:
-            self.task.unknown = reasons
-            self.ledger.save(self.task)
+        self.task.unknown = reasons
 
 
 def path_and_parents(root: Path, file: Path) -> list[str]:

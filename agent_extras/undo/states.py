@@ -100,7 +100,8 @@ def status_of(file: str | Path) -> os.stat_result | None:
 
 
 def is_behind_link(file: Path) -> bool:
-    return Path(os.path.realpath(file.parent)) != file.parent  # as paths, since on Windows the case may differ
+    folder = os.path.dirname(file)
+    return os.path.normcase(os.path.realpath(folder)) != os.path.normcase(folder)
 
 
 def content_of(file: str | Path, status: os.stat_result) -> bytes:

@@ -2,12 +2,13 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent import UsageError
 from agent_extras.undo.states import Change, LeftOut, State, state_from_json
-from agent_extras.undo.store import Store, write_whole
+from agent_extras.undo.store import Store, write_all, write_whole
 from tools import Json
 
 VERSION = 2
@@ -107,14 +108,28 @@ def save(store: Store, task: Task) -> None:
         file_of(store, task.id).unlink(missing_ok=True)
 
 
+def append(store: Store, task: Task, changes: dict[str, Change]) -> None:
+    """Add a line to a saved record. To write all of it after each of a thousand edits would take quadratic time."""
+    with open(file_of(store, task.id), "r+b", buffering=0) as stream:
+        stream.seek(0, os.SEEK_END)
+        write_all(stream, b"\n" + json.dumps(changes).encode())
+
+
 def load(store: Store, task_id: str) -> Task | None:
     file = file_of(store, task_id)
     try:
-        fields = json.loads(file.read_bytes())
+        record, *additions = file.read_bytes().split(b"\n")
+        fields = json.loads(record)
         version = fields.pop("version")
         if version > VERSION:
             raise UsageError(f"{file} was written by a newer gemloop.")
-        return from_json((upgrade(fields) if version == 1 else fields) | {"id": task_id})
+
+        task = from_json((upgrade(fields) if version == 1 else fields) | {"id": task_id})
+        for line in additions:
+            with suppress(json.JSONDecodeError):  # half a line, whose call is still on record as running
+                for path, change in changes_from_json(json.loads(line)).items():
+                    task.add(path, change)
+        return task
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
@@ -127,16 +142,20 @@ def from_json(fields: Json) -> Task:
     for name in SETS:
         fields[name] = set(fields.get(name, ()))
 
-    paths = fields.pop("paths")
     overwritten = fields.pop("overwritten", {})
-    task = Task(**fields)
-    for path, (before, after) in paths.items():
-        if os.path.isabs(path) or ".." in path.split("/"):
-            raise ValueError(f"not in the workspace: {path}")
-        task.paths[path] = Change(state_from_json(before), state_from_json(after))
+    task = Task(**fields | {"paths": changes_from_json(fields["paths"])})
     for path, versions in overwritten.items():
         task.overwritten[path] = [state for state in map(state_from_json, versions) if state]
     return task
+
+
+def changes_from_json(paths: Json) -> dict[str, Change]:
+    changes = {}
+    for path, (before, after) in paths.items():
+        if os.path.isabs(path) or ".." in path.split("/"):
+            raise ValueError(f"not in the workspace: {path}")
+        changes[path] = Change(state_from_json(before), state_from_json(after))
+    return changes
 
 
 def upgrade(old: Json) -> Json:
