@@ -142,8 +142,9 @@ def from_json(fields: Json) -> Task:
     for name in SETS:
         fields[name] = set(fields.get(name, ()))
 
+    fields["paths"] = changes_from_json(fields["paths"])
     overwritten = fields.pop("overwritten", {})
-    task = Task(**fields | {"paths": changes_from_json(fields["paths"])})
+    task = Task(**fields)
     for path, versions in overwritten.items():
         task.overwritten[path] = [state for state in map(state_from_json, versions) if state]
     return task
