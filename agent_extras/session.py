@@ -212,7 +212,7 @@ class Session:
         return self.task
 
     def end_abandoned_task(self, must: bool = True) -> None:
-        """A task whose events are no longer taken is closed. One that is at work raises RuntimeError, if it must end."""
+        """Close a task whose events are no longer taken. One at work raises RuntimeError, if it must end."""
         if self.task_is_at_work():
             if not must:
                 return

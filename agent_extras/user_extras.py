@@ -19,6 +19,8 @@ from typing import Any
 
 import agent_extras
 from agent import App, UsageError
+from agent_extras._seam import Run, wrap
+from agent_extras.events import Events
 from agent_extras.folders import settings_folder
 
 BUILT_IN = frozenset(
@@ -65,16 +67,30 @@ class Extra:
         except (Exception, SystemExit) as error:
             self.problem = self.describe(error)
 
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Later, as it works, a fault of its own ends only that command or task."""
+        try:
+            yield
+        except (UsageError, EOFError, BrokenPipeError):
+            raise
+        except Exception as error:
+            if not self.place_of(error):
+                raise
+            raise UsageError(f"The extra {self.name} failed. {self.describe(error)}") from error
+
     def describe(self, error: BaseException) -> str:
         """Such as: /some/where/tally.py, line 3: NameError: name 'x' is not defined"""
-        if isinstance(error, SyntaxError):
+        if isinstance(error, SyntaxError) and error.filename:
             return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"
+        return f"{self.place_of(error)}{type(error).__name__}: {error}"
 
+    def place_of(self, error: BaseException) -> str:
         place = ""
         for frame, line in traceback.walk_tb(error.__traceback__):
             if f"{frame.f_globals.get('__name__')}.".startswith(f"{self.module_name}."):
                 place = f"{frame.f_code.co_filename}, line {line}: "
-        return f"{place}{type(error).__name__}: {error}"
+        return place
 
 
 def chosen_names(no_extras: bool) -> list[str]:
@@ -160,7 +176,9 @@ def attach_or_leave_no_trace(extra: Extra, app: App) -> None:
         (extra.module if callable(extra.module) else getattr(extra.module, "attach", lambda _: None))(app)
         for name, (description, function) in list(app.commands.items()):
             if earlier_commands.get(name) != (description, function):
-                app.commands[name] = (description, functools.partial(run_command_of, extra, app, function))
+                app.commands[name] = (description, functools.partial(run_command_of, extra, function))
+        if "run" in vars(app):
+            wrap(app, "run")(functools.partial(run_task_with, extra))
 
     if extra.problem:
         for table, contents in zip(tables, before, strict=True):
@@ -168,11 +186,11 @@ def attach_or_leave_no_trace(extra: Extra, app: App) -> None:
             table.update(contents)
 
 
-def run_command_of(extra: Extra, app: App, function: Callable[[str], object], words: str) -> object:
-    try:
+def run_command_of(extra: Extra, function: Callable[[str], object], words: str) -> object:
+    with extra.blamed():
         return function(words)
-    except UsageError:
-        raise
-    except Exception as error:
-        app.terminal.say(f"The extra {extra.name} failed. {extra.describe(error)}", "red")
-        return None
+
+
+def run_task_with(extra: Extra, run: Run, task: str) -> Events:
+    with extra.blamed():
+        yield from run(task)

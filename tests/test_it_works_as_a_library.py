@@ -1,14 +1,15 @@
+import functools
 import itertools
 import os
 from pathlib import Path
 from typing import Literal
 
 import pytest
-from support.drive import make_repository
+from support.drive import is_alive, make_repository, written_pid
 from support.standin import call, calls, say, shell
 
-from agent import Agent
-from tools import Workspace, safe
+from agent import Agent, Text
+from tools import Workspace, run_command, safe
 
 
 def test_a_run_is_lazy_and_can_be_abandoned(agent, api):
@@ -93,3 +94,54 @@ def test_instructions_come_from_the_repository_root_down(work, home):
     system = Agent(workspace="a/b").system
     assert system.index("TOP") < system.index("MID é") and str(work / "a/b") in system
     assert not any(word in system for word in ("ABOVE", "SHADOWED", "PRIVATE"))
+
+
+async def asynchronous(): ...
+
+
+def generator():
+    yield
+
+
+async def both():
+    yield
+
+
+@pytest.mark.parametrize("function", [asynchronous, generator, both, functools.wraps(asynchronous)(lambda: None)])
+def test_a_function_that_would_never_run_is_refused_when_it_is_added(function):
+    with pytest.raises(TypeError, match="async or a generator"):
+        Agent(tools=[function])
+
+
+def test_parameters_are_declared_and_checked_as_the_signature_says(api):
+    @safe
+    def f(either: int | str, maybe: int | None, y=3, flag=False, name=None, ratio: float | None = 0.5) -> str:
+        return repr([either, maybe, y, flag, name, ratio])
+
+    given = [{"either": "5", "maybe": None, "y": 4, "ratio": None}, {"either": 5, "maybe": 1}]
+    wrong = [{"either": [], "maybe": 1}, {"either": 1, "maybe": 1, "y": "many"}, {"either": 1}]
+    api.play(calls(*(call("f", **arguments) for arguments in given + wrong)), say("ok"))
+    list(Agent(tools=[f]).run("go"))
+
+    assert api.told()[:2] == ["['5', None, 4, False, None, None]", "[5, 1, 3, False, None, 0.5]"]
+    assert [result["is_error"] for result in api.results()[2:]] == [True] * 3
+    declared = api.requests[0].body["tools"][0]["parameters"]
+    assert declared["required"] == ["either", "maybe"]
+    assert [declared["properties"][name]["type"] for name in ("y", "flag", "name")] == ["integer", "boolean", "string"]
+
+
+def test_a_workspace_can_be_used_and_closed_again():
+    workspace = Workspace()
+    for name in ("first", "second"):
+        run_command(f"sleep 120 & echo $! > {name}", workspace=workspace)
+        workspace.close()
+        assert not is_alive(written_pid(name))
+
+
+def test_a_message_while_a_reply_streams_is_not_lost(agent, api):
+    api.play(calls(shell("ls"), pieces=["a", "b"]), say("ok"))
+    for event in agent.run("go"):
+        if event == Text("a"):
+            agent.tell("by the way")
+    assert [step["type"] for step in api.requests[1].body["input"][-2:]] == ["function_result", "user_input"]
+    assert "by the way" in api.requests[1].text

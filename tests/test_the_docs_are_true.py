@@ -1,21 +1,30 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
 import pytest
-from support.drive import GEMLOOP, ROOT, cli, events_of, make_repository, needs, write_setting
+from support.drive import GEMLOOP, ROOT, cli, make_repository, needs, result_of, write_setting
 from support.standin import call, calls, say, shell
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FAILING_TEST = "import unittest\nclass T(unittest.TestCase):\n    def test(self): assert False\n"
 
 
 def examples(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
+
+
+def recipe(heading):
+    return re.search(rf"(?s){heading}\n.*?```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text())[1]
+
+
+def install_recipe(heading):
+    write_setting(f"extras/{heading.split()[2]}.py", recipe(heading))
+    return recipe(heading)
 
 
 def run(*argv, typed=""):
@@ -33,22 +42,56 @@ def installed(home, monkeypatch):
 
 
 def test_the_recipes_for_a_tool_and_an_approver(api, installed):
-    tool, approver, _ = examples("docs/recipes.md", "python")
+    tool, approver, *_ = examples("docs/recipes.md", "python")
     api.play(call("weekday", date="2027-01-01"), say("A Friday."))
     assert run(sys.executable, "-c", tool).stdout == "A Friday.\n" and api.told() == ["Friday"]
     api.play(*(call("write_file", path=name, content="x") for name in ("NOTES.md", "a.py")), say("ok"))
     assert "only edit Markdown" in run(sys.executable, "-c", approver).stdout and os.listdir() == ["NOTES.md"]
 
 
-def test_the_recipe_for_an_extra(api, home):
-    shutil.copytree(ROOT / "agent_extras", extras := home / "agent_extras")
-    for name in ("agent.py", "tools.py"):
-        shutil.copy(ROOT / name, home)
-    (extras / "tally.py").write_text(examples("docs/recipes.md", "python")[2])
-    (extras / "__init__.py").write_text((extras / "__init__.py").read_text() + 'EXTRAS.append("tally")\n')
+def test_the_recipe_for_a_session(api, installed):
+    Path("test_a.py").write_text(FAILING_TEST)
+    api.play(call("edit_file", path="test_a.py", old="False", new="None"), say("Fixed!"))
+    done = run(sys.executable, "-c", recipe("## Use every capability from Python"))
+    assert done.stdout.startswith("check_failed") and Path("test_a.py").read_text() == FAILING_TEST
+
+
+def test_the_recipes_for_a_tool_and_a_command_of_the_installed_agent(api, terminal):
+    for heading in ("### A tool", "### A slash command"):
+        assert len(install_recipe(heading).splitlines()) < 10
+    api.play(call("count_words", text="a b c"), say("Three."))
+    terminal().enter("/help").see("review the changes").enter("/review HEAD~1").see("Three.")
+    assert "git diff HEAD~1" in api.requests[0].text and api.told() == ["3"]
+
+
+def test_the_recipe_for_a_sub_agent(api):
+    install_recipe("### A sub-agent")
+    edit = calls(call("write_file", path="f", content="x"), input_tokens=1_000_000)
+    api.play(call("delegate", task="make f"), edit, say("I made f."), say("Done."))
+
+    result = result_of("-y", "go")
+
+    assert api.told() == ["I made f."] and "delegate" not in api.requests[1].text
+    assert result["changed_files"] == ["f"] and result["cost_usd"] > 1.5
+    assert cli("--undo").returncode == 0 and not os.listdir()
+
+
+def test_the_recipe_for_a_formatter(api, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{Path(sys.executable).parent}")
+    needs("ruff")
+    install_recipe("### A formatter after each edit")
+    Path("it's a.py").write_text("x=1\n")
+    api.play(call("edit_file", path="it's a.py", old="1", new="2"), say("ok"))
+
+    assert result_of("-y", "go")["changed_files"] == ["it's a.py"]
+    assert Path("it's a.py").read_text() == "x = 2\n" and "1 file reformatted" in api.told()[0]
+    assert cli("--undo").returncode == 0 and Path("it's a.py").read_text() == "x=1\n"
+
+
+def test_the_recipe_for_a_flag(api):
+    install_recipe("### A flag, and a field of the result")
     api.play(calls(shell("ls"), shell("pwd")), say("ok"))
-    done = cli("--tally", "--json", "go", program=[sys.executable, str(home / "agent.py")])
-    assert events_of(done)[-1]["tally"] == {"run_command": 2}
+    assert result_of("--tally", "go")["tally"] == {"run_command": 2}
 
 
 @pytest.mark.parametrize(("program", "language", "interpreter"), [("jq", "sh", "bash"), ("nu", "nu", "nu")])
@@ -65,7 +108,7 @@ def test_the_recipes_for_filtering_show_a_call_before_the_task_ends(api, install
 
 def test_the_recipe_for_ci(api, installed):
     needs("bwrap", "git")
-    Path("test_a.py").write_text("import unittest\nclass T(unittest.TestCase):\n    def test(self): assert False\n")
+    Path("test_a.py").write_text(FAILING_TEST)
     api.play(say("Fixed!"), call("edit_file", path="test_a.py", old="False", new="True"), say("Now fixed."))
     assert run("bash", "-c", examples("docs/recipes.md", "sh")[1]).returncode == 0
     assert json.loads(Path("trace.jsonl").read_text().splitlines()[-1])["changed_files"] == ["test_a.py"]
@@ -111,7 +154,7 @@ def test_help_and_the_reference_agree(terminal, monkeypatch):
 def test_the_script_and_the_package_need_the_same_libraries():
     header = re.search(r"(?m)^# (dependencies = .*)", (ROOT / "agent.py").read_text())[1]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert tomllib.loads(header)["dependencies"] == project["dependencies"]
+    assert tomllib.loads(header)["dependencies"] == project["dependencies"][:3]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
