@@ -38,7 +38,7 @@ PATIENCE = 1200  # seconds of silence; Google advises 15 to 20 minutes
 
 
 class Agent:
-    """One conversation. `approve` returns True, or False or a reason to refuse, or None if nobody is there."""
+    """One conversation. `approve` returns True, False, a reason to refuse, or None if nobody is there."""
 
     def loop(self) -> Generator[Event, None, str]:
         """Stream a reply, collect its calls, check each, ask, run it, repeat. Returns why it stopped."""
@@ -85,7 +85,7 @@ class Agent:
         self.system = self.instruction = system_instruction(self.workspace.root)
 
         self.history: list[Json] = []  # exactly what the model is sent
-        self.inbox: list[Json] = []  # messages that wait for the next request
+        self.inbox: list[Json] = []  # messages for the next request
         self.result_steps: dict[str, Json] = {}  # of the current reply, by call ID
         self.result = Result()  # of the current or latest task
         self.working = self.refused = self.unanswered = False
@@ -118,7 +118,7 @@ class Agent:
         yield result
 
     def tell(self, text: str, *images: tools.Image) -> None:
-        """Speak as the user, from any thread. During a task, the message joins the next request."""
+        """Speak as the user, from any thread. It joins the next request."""
         self.inbox.append({"type": "user_input", "content": [block_of(text), *map(block_of, images)]})
         if not self.working:
             self.deliver_messages()
@@ -143,8 +143,7 @@ class Agent:
         return observe(self.model.reply(self.system, self.history, list(self.tools.values())), self.result.stats.count)
 
     def collect_calls(self, reply: list[Json]) -> list[ToolCall]:
-        """The API rejects a call without a result. So each call enters the history with one, which is overwritten
-        later: wherever the loop is stopped, the history is valid and true."""
+        """The API rejects a call without a result. So each gets one at once, and the loop can stop anywhere."""
         calls = [ToolCall(s["id"], s["name"], s["arguments"]) for s in reply if s["type"] == "function_call"]
         not_run = Failure("Not run: the task was stopped first.")
         self.result_steps = {call.id: result_step(call, not_run) for call in calls}
@@ -190,7 +189,7 @@ class Agent:
         return f"refused. {answer or 'The user said no. Do not work around that.'}"
 
     def run_call(self, call: ToolCall, approved: Request | None) -> object:
-        """Ctrl-C may come at any moment, so the history first says that the call has begun."""
+        """Ctrl-C may come at any moment, so the history first says that it began."""
         step = self.result_steps[call.id]
         step.update(result_step(call, Failure("Stopped while it ran. It may be done in part or in full.")))
         try:
@@ -277,10 +276,10 @@ class Stats:
 @dataclass
 class Result(Event):
     answer: str = ""
-    stop: str = "cancelled"  # until it ends otherwise
+    stop: str = "cancelled"
     todos: list[tools.PlanItem] = field(default_factory=list)
     stats: Stats = field(default_factory=Stats)
-    extra: Json = field(default_factory=dict)  # further fields of the JSON result
+    extra: Json = field(default_factory=dict)  # more JSON fields
 
 
 Reply = Generator[Event, None, list[Json]]  # yields what to show, returns the history's steps
@@ -313,8 +312,7 @@ Do the task yourself by calling them, without explaining how or asking first.
 - Answer briefly, in the user's language.
 
 System: {system}. Shell: {shell}. Workspace: {root}
-{briefing}
-You have access to these files. If the task needs a tool, start with the tool call, with no text before it."""
+{briefing}"""
 LOOP_WARNING = "Not run: you are repeating calls that give the same results. Try another way, or say what blocks you."
 UNSIGNED_THOUGHT = {"type": "thought", "signature": "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="}  # Google's stand-in
 
@@ -343,7 +341,7 @@ def block_of(part: str | tools.Image) -> Json:
 
 
 def result_step(call: ToolCall, outcome: object) -> Json:
-    """Whatever a tool returned, as a step. A tuple may mix text and images."""
+    """What a tool returned, as a step. A tuple may mix text and images."""
     parts = outcome if isinstance(outcome, tuple) else (outcome,)
     images = [part for part in parts if isinstance(part, tools.Image)]
     others = [part for part in parts if part is not None and not isinstance(part, tools.Image)]
@@ -383,10 +381,10 @@ class LoopDetector:
 
     def __init__(self) -> None:
         self.past: list[tuple[Json, int]] = []  # each call, and the hash of its result
-        self.warned = False  # a loop was caught, and nothing new has happened since
+        self.warned = False  # and nothing new has happened since
 
     def is_loop(self, call: ToolCall) -> bool:
-        """True at the fourth like call in a row, or at the start of the third round of a cycle of two to five."""
+        """True at the fourth like call in a row, or as a longer cycle begins its third round."""
         for length, rounds in [(1, 3), (2, 2), (3, 2), (4, 2), (5, 2)]:
             cycle = self.past[-length:]
             repeated = self.past[-length * rounds :] == cycle * rounds
@@ -414,7 +412,7 @@ class ModelError(Exception):
     stop = "error"
 
     def mend(self, agent: Agent) -> None:
-        """Take out of the history whatever would make the next request fail too."""
+        """Take out of the history what would fail again."""
 
 
 class ContextFull(ModelError):
@@ -422,7 +420,7 @@ class ContextFull(ModelError):
 
 
 class TryAgain(ModelError):
-    """A passing fault. `wait` is the delay that the API asked for, if it did."""
+    """A passing fault. `wait` is the delay that the API asked for."""
 
     def __init__(self, message: str, wait: float | None = None, tries: int = 8) -> None:
         super().__init__(message)
@@ -434,7 +432,7 @@ class TryAgain(ModelError):
 
 
 class Model:
-    """What every model shares: trying again. A provider adds `stream`, which is one attempt."""
+    """Tries again after a fault. A provider adds `stream`, which is one attempt."""
 
     name: str
     key = ""
@@ -479,7 +477,7 @@ def replayable(steps: list[Json]) -> list[Json]:
 
     needs = {"thought": "signature", "model_output": "content", "function_call": "id"}
     steps = [step for step in steps if step.get(needs.get(step["type"], "type"))]
-    # Calls must follow a thought. Steps of Google's own tools, such as a search, may come before it.
+    # Calls must follow a thought. Only Google's own tools may come before it.
     first = next((step for step in steps if step["type"] in needs), steps[0])
     if calls and first["type"] != "thought":
         steps.insert(steps.index(first), UNSIGNED_THOUGHT)
@@ -509,7 +507,7 @@ class Gemini(Model):
 
         options = {
             "api_version": os.getenv("GOOGLE_GENAI_API_VERSION") or "v1beta",
-            "retry_options": {"attempts": 1},  # by itself the SDK sleeps through a daily limit, for hours
+            "retry_options": {"attempts": 1},  # or the SDK sleeps through a daily limit
             "timeout": max(1, round(self.timeout * 1000)),
             "headers": {"X-Server-Timeout": str(PATIENCE)},
         }
@@ -517,7 +515,7 @@ class Gemini(Model):
 
     def send(self, body: Json) -> Any:
         self.client = self.client or self.connect()
-        # As input= the history would be validated, at a cost that grows with it.
+        # Given as input=, the history would be validated, which is slow.
         create = self.client.interactions.with_streaming_response.create
         return create(model=self.name, stream=True, store=False, extra_body=body)
 
@@ -551,13 +549,13 @@ class StreamError(Exception):
 
 
 def read_events(chunks: Iterable[bytes]) -> Iterator[Json]:
-    """Server-sent events. Lines are split as bytes, since text would also break at U+2028."""
+    """Server-sent events, split as bytes, since text would also break at U+2028."""
     pending = stray = b""
     for chunk in itertools.chain(chunks, [b"\n"]):
         *lines, pending = (pending + chunk).split(b"\n")
         for line in map(bytes.strip, lines):
             if line.startswith(b"data:") and not stray and not line.endswith(b"[DONE]"):
-                event = json.loads(line[5:])
+                event = json.loads(line[5:] or "{}")
                 if event.get("error"):
                     raise StreamError(event)
                 yield event
@@ -568,7 +566,7 @@ def read_events(chunks: Iterable[bytes]) -> Iterator[Json]:
 
 
 def assemble(events: Iterable[Json]) -> Generator[Event, None, tuple[list[Json], Json]]:
-    """Returns the steps, and the closing event, without which a reply does not count."""
+    """The steps, and the closing event, without which a reply does not count."""
     steps: dict[int, list[Json]] = {}  # each as its start, then its deltas
     for event in events:
         match event:
@@ -590,7 +588,7 @@ def assemble(events: Iterable[Json]) -> Generator[Event, None, tuple[list[Json],
 
 
 def join_deltas(start: Json, *deltas: Json) -> Json:
-    """Texts and lists are joined field by field, so that what we do not know goes back whole too."""
+    """Field by field, so that what we do not know goes back whole too."""
     step = {key: value for key, value in start.items() if value != ""}
     deltas = tuple({"summary": [one["content"]]} if one.get("type") == "thought_summary" else one for one in deltas)
     for key in sorted({key for delta in deltas for key in delta} - {"type"}):
@@ -623,14 +621,14 @@ EXIT_CODES = {"done": 0, "error": 1, "loop": 3, "max_steps": 3, "needs_approval"
 
 
 def printable(text: str, exact: bool = False) -> str:
-    """Outside text for the screen: without control codes, or (exact) with them spelled out."""
+    """Text without control codes, or (exact) with them spelled out."""
     if exact:
         return "".join(c if c.isprintable() or c in "\n\t\u3000" else ascii(c)[1:-1] for c in text)
     return CONTROL_CODE.sub("", tools.scrub(text))
 
 
 def open_terminal(mode: str) -> Any:
-    """The person's terminal, whatever stdin and stderr have been redirected to, or None."""
+    """The person's terminal, even if stdin is a pipe, or None."""
     with suppress(OSError):
         return open("/dev/tty" if os.name != "nt" else "CONIN$" if mode == "r" else "CONOUT$", mode, errors="replace")
 
@@ -667,7 +665,7 @@ class Terminal:
             return None
         with keyboard, open_terminal("w") as screen:
             print(printable(f"{title}\n{detail}\n{question}".lstrip(), exact=True), end=" ", file=screen)
-            discard_typing(keyboard)  # what was typed before the question cannot be its answer
+            discard_typing(keyboard)  # earlier typing is no answer
             screen.flush()
             return str(keyboard.readline().strip())
 
@@ -836,7 +834,7 @@ def main(argv: list[str] | None = None) -> int:
             return 128 + app.signalled if app.signalled else code
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # the reader has gone, so the flush at exit must not fail
+    except BrokenPipeError:  # the flush at exit must not fail too
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 141
     except Exception as error:

@@ -38,7 +38,7 @@ def abler(name: str, plain: Any) -> Any:
 
 
 class ToolError(Exception):
-    """The call cannot be done. The message says what to do instead."""
+    """The call cannot be done. Its message says what to do."""
 
 
 class Failure(str):
@@ -64,7 +64,7 @@ class PlanItem(TypedDict):
 
 
 class Workspace:
-    """What one agent's tools remember. A tool gets it by having a `workspace` parameter."""
+    """What an agent's tools remember. A tool gets it as its `workspace` parameter."""
 
     def __init__(self, root: str | Path = ".") -> None:
         self.root = Path(root).resolve()
@@ -72,11 +72,11 @@ class Workspace:
         self.plan: list[PlanItem] = []
         self.seen: dict[Path, tuple[int, float]] = {}  # a file's hash, and how many lines the model saw
         self.just_read: set[Path] | None = None  # in this reply, so not yet seen
-        self.readable: list[Path] = []  # folders elsewhere that may be read unasked
+        self.readable: list[Path] = []  # other folders that may be read unasked
 
         self.launcher: Callable[[str], list[str]] = functools.partial(shell_argv, root=self.root)
         self.confined = False  # whether the launcher is a sandbox
-        self.on_output: Callable[[str], None] = lambda text: None  # called from another thread
+        self.on_output: Callable[[str], None] = lambda text: None  # on another thread
         self.cancelled = threading.Event()
         self.processes: list[Process] = []
         self.close = functools.partial(self.parts.end_processes, self.processes)
@@ -189,7 +189,7 @@ def update_plan(items: list[PlanItem], *, workspace: Here = None) -> str:
 TOOLS: tuple[Callable[..., Any], ...] = (read_file, search, write_file, edit_file, run_command, update_plan)
 
 
-# Which calls need a yes? Each tool's rule returns a Request or None.
+# Which calls need a yes? Those for which a rule returns a Request.
 
 
 @dataclass(frozen=True)
@@ -250,12 +250,12 @@ def ask_to_run(workspace: Workspace, command: str, **_: object) -> Request | Non
 
 
 def safe(function: Function) -> Function:
-    """Mark a tool of your own as one that changes nothing and needs no yes."""
+    """Mark a tool of your own as one that needs no yes."""
     vars(function)["rule"] = lambda workspace, /, **_: None
     return function
 
 
-# A change that cannot be made fails as it is prepared, before anyone is asked.
+# A change that cannot be made fails here, before anyone is asked.
 RULES: dict[Callable[..., Any], Callable[..., Request | None]] = {
     read_file: ask_to_read,
     search: ask_to_read,
@@ -271,7 +271,7 @@ RULES: dict[Callable[..., Any], Callable[..., Request | None]] = {
 
 @dataclass
 class Document:
-    """Decoded text. The BOM and the line ends stay in it, so it encodes to the same bytes."""
+    """The BOM and the line ends stay in the text, so it encodes to the same bytes."""
 
     text: str
     codec: str
@@ -348,7 +348,7 @@ class Change:
     file: Path
     before: bytes | None  # None for a new file
     after: bytes
-    places: str = "done"
+    places: str = ""
 
 
 def prepare_write(workspace: Workspace, path: str, content: str) -> Change:
@@ -432,13 +432,13 @@ def check_replacement(new: str, replaced: str, document: Document) -> None:
 
 
 def match_line_ends(new: str, replaced: str, document: Document) -> str:
-    ends = dict(re.findall(r"(?m)^(.*?)(\r?\n)", replaced))  # among mixed ends, a line that stays keeps its own
+    ends = dict(re.findall(r"(?m)^(.*?)(\r?\n)", replaced))  # a line that stays keeps its own
     *lines, last = new.split("\n")
     return "".join(line + ends.get(line, document.newline) for line in lines) + last
 
 
 def save(file: Path, data: bytes, new_mode: int = 0o666) -> None:
-    """Write beside the file and rename, so that a crash or a full disk leaves the old content."""
+    """Write beside the file and rename, so that a crash leaves the old content."""
     file.parent.mkdir(parents=True, exist_ok=True)
     old = file.stat() if file.exists() else None
     draft = file.with_name(f".gemloop-{os.urandom(6).hex()}.tmp")
@@ -489,14 +489,14 @@ def shell_argv(command: str, root: Path | None = None) -> list[str]:
 
 
 class Job:
-    """A running command. A thread drains its output, so that a server never blocks on it."""
+    """A running command. A thread drains its output, so that it never blocks."""
 
     def __init__(self, command: str, workspace: Workspace, **variables: str) -> None:
         self.head, self.tail = bytearray(), bytearray()
         self.on_output = workspace.on_output
         setup: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         setup |= {"cwd": workspace.root, "env": command_environment() | variables}
-        # In its own session it has no terminal to ask a password on, and can be ended as a whole.
+        # In its own session it cannot ask for a password, and can be ended as a whole.
         self.process = cast(Process, subprocess.Popen(workspace.launcher(command), start_new_session=True, **setup))
 
         workspace.processes[:] = [*filter(groups_of, workspace.processes), self.process]
@@ -627,7 +627,7 @@ def schema_of(hint: Any, nullable: bool = True) -> Json:
         properties = {name: schema_of(one) for name, one in get_type_hints(hint).items()}
         return {"type": "object", "properties": properties, "required": sorted(hint.__required_keys__)}
     if origin not in JSON_TYPES:
-        raise TypeError(f"A tool cannot take {hint}. Use str, int, float, bool, list, dict, Literal or a TypedDict.")
+        raise TypeError(f"A tool cannot take {hint}. Use JSON's types, Literal or a TypedDict.")
     return {"type": JSON_TYPES[origin]}
 
 
@@ -635,7 +635,7 @@ def schema_of(hint: Any, nullable: bool = True) -> Json:
 
 
 class Parts:
-    """Each in its plainest safe form, often a refusal. agent_extras has abler ones."""
+    """Each in its plainest safe form. agent_extras has abler ones."""
 
     PLAIN_READ = re.compile(r"(ls|pwd|cat|head|wc|echo)( -[1-9acdhlnw]+| [\w./][\w./-]*)*")  # such as: wc -l a.py
     OTHER_ENCODING = re.compile(rb"""(?i)(coding[:=]|charset=) *["']?(?!utf-?8)\w""")  # such as: coding: latin-1
@@ -651,7 +651,7 @@ class Parts:
 
     @classmethod
     def decode(cls, data: bytes) -> Document | None:
-        """Text, or None if binary. Bytes that are not UTF-8 are kept, as lone surrogates."""
+        """None if binary. Bytes that are not UTF-8 are kept, as lone surrogates."""
         if b"\0" in data[:8000] or data.startswith((b"%PDF-", b"\xff\xfe", b"\xfe\xff")):
             return None
         text = data.decode("utf-8", "surrogateescape")
@@ -659,7 +659,7 @@ class Parts:
         return Document(text, "utf-8", certain=scrub(text) == text and not is_declared_otherwise)
 
     def read_special(self, file: Path, offset: int, limit: int) -> object:
-        return None  # or what is made of an image or a document
+        return None  # such as an image or a PDF
 
     def edit_special(self, file: Path, data: bytes, old: str, new: str, replace_all: bool) -> Change | None:
         if file.suffix.lower() == ".ipynb":

@@ -30,7 +30,7 @@ from agent_extras.equipment import further_tools, make_model
 from agent_extras.events import Events
 from agent_extras.finishing import finish
 from agent_extras.front_end import Approve, FrontEnd
-from agent_extras.mcp_servers import Servers, configured_servers
+from agent_extras.mcp_servers import Servers, configured_servers, given_servers
 from agent_extras.options import Options
 from agent_extras.permissions import MODES, Mode, Permissions
 from agent_extras.session_agent import CallRecord, SessionAgent
@@ -150,9 +150,8 @@ class Session:
         if options.has("mcp_servers"):
             files = [Path(file).expanduser() for file in options.mcp_config]
             found = configured_servers(root, files, options.settings, self.warn, self.front_end.agrees)
-            self.servers = self.exit_stack.enter_context(
-                Servers(found | options.mcp_servers, options.mcp_timeout, root)
-            )
+            found |= given_servers(options.mcp_servers, self.warn)
+            self.servers = self.exit_stack.enter_context(Servers(found, options.mcp_timeout, root))
         self.started = True
 
     def load_model(self) -> None:
