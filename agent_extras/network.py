@@ -24,7 +24,7 @@ class Proxy:
     source: str  # a variable's name, or the system's settings
 
 
-def client_options(url: str) -> dict[str, Any]:
+def client_options(url: str, may_redirect: bool = False) -> dict[str, Any]:
     """Keyword arguments for an httpx2 client, sync or async, that reaches this URL's host.
 
     Left to itself, httpx2 prepares every proxy that the environment names, fails on one that it does not
@@ -35,6 +35,8 @@ def client_options(url: str) -> dict[str, Any]:
 
     if target.scheme == "https":
         options["verify"] = trusted_certificates()
+    elif may_redirect and not is_this_machine(target.hostname or ""):
+        options["verify"] = True  # for a redirect to https
     else:
         options["verify"] = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and takes no time to load
 

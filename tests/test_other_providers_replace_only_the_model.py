@@ -166,6 +166,10 @@ RAW = json.dumps({"error": {"message": "THE CAUSE", "code": "insufficient_quota"
         Reply(body=b'data: {"choices": [{"error": {"code": 402, "message": "THE CAUSE"}}]}\n\n'),
         error(429, "rate_limit_exceeded", "THE CAUSE", retry_after="7200"),
         Reply(status=401, body=b"THE CAUSE"),
+        Reply(body=b"<html>THE CAUSE</html>"),
+        Reply(body=b'{"choices": [{"message": {"content": "THE CAUSE"}}]}'),
+        Reply(body=b'data: {"object": "error", "code": 400, "message": "THE CAUSE"}\n\n'),
+        Reply(body=b'data: {"error": {"type": "invalid_request_error", "message": "THE CAUSE"}}\n\n'),
     ],
 )
 def test_what_cannot_pass_fails_at_once_with_the_cause(api, fault):

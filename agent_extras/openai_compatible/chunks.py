@@ -28,6 +28,9 @@ class Completion:
         self.reasoning_details: list[Json] = []  # OpenRouter's
 
     def add(self, chunk: Json) -> Iterator[Event]:
+        if chunk.get("object") == "error":  # vLLM's form
+            raise StreamError(chunk)
+
         self.token_counts = chunk.get("usage") or self.token_counts
         for choice in chunk.get("choices") or []:
             if choice.get("error"):

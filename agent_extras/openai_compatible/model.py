@@ -12,7 +12,13 @@ from agent_extras.faults import judge_exception
 from agent_extras.network import client_options, split_url
 from agent_extras.openai_compatible.chunks import Completion
 from agent_extras.openai_compatible.messages import as_messages
-from agent_extras.openai_compatible.remedies import check_calls, check_finish, judge_error, read_error
+from agent_extras.openai_compatible.remedies import (
+    check_calls,
+    check_finish,
+    judge_error,
+    judge_stream_error,
+    read_error,
+)
 from tools import Json, Tool
 
 PATH = "/chat/completions"
@@ -64,7 +70,8 @@ class OpenAICompatible(Model):
             if not self.client:
                 import httpx2
 
-                self.client = httpx2.Client(**client_options(self.url), timeout=self.timeout, follow_redirects=True)
+                options = client_options(self.url, may_redirect=True)
+                self.client = httpx2.Client(**options, timeout=self.timeout, follow_redirects=True)
 
     def stream(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
         completion = Completion()
@@ -73,7 +80,7 @@ class OpenAICompatible(Model):
             for chunk in self.post(self.make_body(system, history, declarations), history):
                 yield from completion.add(chunk)
         except StreamError as error:
-            raise judge_error(read_error(None, error.body, "", history), self.provider) from error
+            raise judge_stream_error(error.body, history, self.provider) from error
         except Exception as error:
             raise judge_exception(error, self.reached, self.base_url) from error
 

@@ -134,7 +134,17 @@ def read_error(status: int | None, body: object, retry_after: str, history: list
 
     if isinstance(cause.get("code"), str):
         fault.code = cause["code"]
+    if not fault.status and error.get("type") == "invalid_request_error":
+        fault.status = 400
     return fault
+
+
+def judge_stream_error(body: object, history: list[Json], provider: str) -> ModelError:
+    """`body` is an event that holds an error, or whatever came in place of events."""
+    fault = read_error(None, body, "", history)
+    if isinstance(body, str) and (body.startswith("<") or "choices" in error_object(body)):
+        return ModelError(f"The server did not answer with a stream. Check the base URL. It sent: {fault.message}")
+    return judge_error(fault, provider)
 
 
 def error_object(body: object) -> Json:
