@@ -4,7 +4,7 @@ import asyncio
 import tempfile
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import httpx2
 from mcp import Client, StdioServerParameters
@@ -87,7 +87,7 @@ class Connection:
             finally:
                 opening.cancel()
 
-    async def transport(self, stack: AsyncExitStack, log: TextIO) -> Any:
+    async def transport(self, stack: AsyncExitStack, log: Any) -> Any:
         entry = self.entry
         if not entry.get("url"):
             # The package passes on only a few variables, such as PATH and HOME, and those that the entry names.
