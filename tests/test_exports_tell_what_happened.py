@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from support.drive import ROOT
+from support.drive import ROOT, cli
 from support.standin import call, calls, error, say, shell
 from support.talk import Talk
 
@@ -145,3 +145,19 @@ def test_no_text_breaks_out_of_its_place(text):
     assert not [token for token in tokens if token.type in ("html_block", "html_inline", "image")]
     assert [block.tag for block in blocks if block.type == "heading_open" and block.level == 0] == ["h1", "h2", "h2"]
     assert (blocks[-1].type, blocks[-1].content) == ("fence", "the end\n")
+
+
+def test_the_command_line_exports_a_conversation_and_a_trace_without_a_key(api, monkeypatch):
+    api.play(call("write_file", path="grüße.txt", content="x"), shell("exit 3"), say("Made **it**."))
+    Path("../trace").write_text(cli("--json", "--yes", "Make a file").stdout, "utf-8")
+    monkeypatch.delenv("GEMINI_API_KEY")
+
+    for name, tasks in [("1", ["Make a file"]), ("../trace", [])]:
+        exported = cli("--replay", name, "--export", "atif").stdout
+        atif.Trajectory.model_validate_json(exported)
+        trajectory = json.loads(exported)
+        assert (said(trajectory, "user"), said(trajectory, "agent")) == (tasks, ["", "", "Made **it**."])
+        assert trajectory["final_metrics"]["total_prompt_tokens"] == sum(one.size // 4 for one in api.requests)
+
+    transcript = cli("--replay", "1", "--export", "markdown").stdout
+    assert all(words in transcript for words in ("Make a file", "> Made **it**.", "Exit code 3", "text\ngrüße.txt\n"))

@@ -2,11 +2,24 @@ import base64
 import json
 import signal
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 from acp import RequestError, schema
-from support.drive import PNG, ROOT, cli, is_alive, make_repository, sh, start, wait_until, write_setting, written_pid
+from support.drive import (
+    PNG,
+    ROOT,
+    cli,
+    is_alive,
+    make_repository,
+    needs,
+    sh,
+    start,
+    wait_until,
+    write_setting,
+    written_pid,
+)
 from support.editor import Editor
 from support.standin import call, calls, error, say, shell
 
@@ -176,6 +189,20 @@ def test_a_workspaces_servers_need_a_yes_even_with_yes(api, open_editor):
     assert "not started" in editor.text()
 
 
+def test_in_the_sandbox_only_leaving_it_is_a_question(api, open_editor):
+    needs("bwrap")
+    editor = open_editor(sandbox=True, yes=True)
+    editor.new()
+    api.play(shell("touch inside"), call("run_outside_sandbox", command="touch outside"), say("Oh."))
+    try:
+        editor.prompt("go")
+    except RequestError as problem:
+        assert not api.requests
+        pytest.skip(str(problem))
+    assert Path("inside").exists() and not Path("outside").exists()
+    assert [asked.title for asked, _ in editor.questions] == ["Run OUTSIDE the sandbox: touch outside"]
+
+
 def test_modes(api, editor):
     editor.request("set_session_mode", session_id=editor.id, mode_id="edits")
     api.play(CREATE, say("Done."))
@@ -329,6 +356,31 @@ def test_an_undo_across_a_commit_is_a_question(api, editor):
     assert Path("a.txt").exists() and editor.questions[1][0].title == "Go on?"
     editor.prompt("/undo")
     assert not Path("a.txt").exists()
+
+
+def test_the_users_extras_work_in_an_editor(api, open_editor):
+    extra = """
+        from agent_extras._seam import wrap
+
+        def attach(app):
+            app.commands["/hello"] = ("greet", lambda words: app.terminal.say(f"Hello {words}"))
+            wrap(app.agent, "approve")(lambda inner, request: "Not today.")
+
+            @wrap(app, "run")
+            def run(inner, task):
+                yield from inner(task)
+                app.agent.result.extra["mine"] = 7
+    """
+    write_setting("extras/mine.py", textwrap.dedent(extra))
+    write_setting("extras/screen.py", "def attach(app):\n    app.make_prompt\n")
+    editor = open_editor(settings=True, yes=True)
+    editor.new()
+    editor.prompt("/hello you")
+    assert "Hello you" in editor.text() and "screen is left out" in editor.text()
+
+    api.play(CREATE, say("Oh."))
+    assert editor.send("go").result(60).field_meta["gemloop"]["mine"] == 7
+    assert not Path("a.txt").exists() and "Not today." in api.told()[0]
 
 
 def test_files_selections_and_images(api, editor, work):

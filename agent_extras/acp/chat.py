@@ -1,34 +1,29 @@
 """One conversation in an editor: a Session, and the thread on which all its work is done, one thing at a time."""
 
 import asyncio
-import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 import acp
 from acp import RequestError, schema
 
-from agent import Gemini, Notice, Result, ToolResult, Usage, UsageError, printable
+from agent import Event, Gemini, Notice, Result, ToolResult, Usage, UsageError
 from agent_extras.acp.editor import Editor
+from agent_extras.acp.host import Host
 from agent_extras.acp.prompts import Block, read_message
 from agent_extras.acp.saved import title_of
+from agent_extras.acp.status import Status
 from agent_extras.conversations.replay import read_run
 from agent_extras.options import Options
-from agent_extras.permissions import Mode
-from agent_extras.session import Attachment, Session
-from agent_extras.slash import PLAN_ACCEPTED, Command, Response, plainly, slash_commands
+from agent_extras.session import Session
+from agent_extras.slash import PLAN_ACCEPTED
 
 Value = TypeVar("Value")
 
-MODES = [
-    schema.SessionMode(id="ask", name="Ask", description="Ask before each change"),
-    schema.SessionMode(id="edits", name="Accept edits", description="Edit files in the workspace unasked"),
-    schema.SessionMode(id="plan", name="Plan", description="Change nothing, and end with a plan"),
-]
 # The protocol has fewer words than we have, so the receipt tells the rest.
 STOP_REASONS: dict[str, schema.StopReason] = {
     "cancelled": "cancelled",
@@ -36,12 +31,6 @@ STOP_REASONS: dict[str, schema.StopReason] = {
     "max_steps": "max_turn_requests",
     "max_cost": "max_turn_requests",
 }
-PLAN_STATUSES: dict[str, schema.PlanEntryStatus] = {
-    "pending": "pending",
-    "in_progress": "in_progress",
-    "done": "completed",
-}
-LOOKS_LIKE_COMMAND = re.compile(r"/[\w-]+")  # such as /udno, but not /usr/bin
 
 
 class Chat:
@@ -50,7 +39,6 @@ class Chat:
         # The thread lasts as long as the conversation, since a sandboxed server dies with the thread that started it.
         self.thread = ThreadPoolExecutor(1)
         self.cancellations = 0  # each also cancels the messages that still wait for their turn
-        self.shown: dict[type, object] = {}  # the latest update of each kind that tells a state
 
     @property
     def id(self) -> str:
@@ -72,7 +60,7 @@ class Chat:
         await self.on_thread(self.show_saved, file)
 
     def introduce(self) -> asyncio.Future[None]:
-        return self.on_thread(self.show_commands_and_state)
+        return self.on_thread(self.show_commands_and_status)
 
     async def prompt(self, blocks: Sequence[Block]) -> schema.PromptResponse:
         try:
@@ -86,13 +74,6 @@ class Chat:
         self.editor.cancelled = True
         self.session.cancel()
 
-    def modes(self) -> schema.SessionModeState:
-        return schema.SessionModeState(current_mode_id=self.session.mode, available_modes=MODES)
-
-    def set_mode(self, mode: str) -> None:
-        self.session.mode = cast(Mode, mode)
-        self.shown[schema.CurrentModeUpdate] = self.mode_update()
-
     async def close(self) -> None:
         self.cancel()
         await self.on_thread(self.session.close)
@@ -105,17 +86,23 @@ class Chat:
         self.root = root  # as the editor spells it
         self.session = session = Session(root, options=options, front_end=self.editor)
         try:
-            check_model(session)
             if saved_id:
                 session.resume(saved_id)
+            self.editor.connect(session)
+            self.host = Host(session, self.editor, self.perform)
+            self.host.attach_extras()
+            check_model(session)
         except BaseException:
             session.close()
             raise
 
-        self.editor.connect(session)
         self.file_id = self.id
-        self.shown = {type(update): update for update in (self.mode_update(), schema.AgentPlanUpdate(entries=[]))}
+        self.status = Status(session, self.editor.send)
         threading.Thread(target=session.load_model, daemon=True).start()
+
+    def show_commands_and_status(self) -> None:
+        self.editor.send(self.host.commands_update())
+        self.status.show()
 
     def show_saved(self, file: Path) -> None:
         for entry in read_run(str(file), self.root, lambda warning: None).entries:  # resuming has warned already
@@ -135,7 +122,7 @@ class Chat:
             return schema.PromptResponse(stop_reason="cancelled")
         finally:
             editor.view.end_call()
-            self.show_state()
+            self.status.show()
             editor.in_turn = False
 
     def answer(self, blocks: Sequence[Block]) -> schema.PromptResponse:
@@ -146,110 +133,55 @@ class Chat:
 
         for notice in self.session.take_notices():
             self.editor.view.show(notice)
-        task = self.run_command(message.typed)
+        self.host.attachments = message.attachments
+        task = self.host.run_command(message.typed)
         if not task:
             return schema.PromptResponse(stop_reason="cancelled" if self.editor.cancelled else "end_turn")
 
-        result = self.run_task(task + message.attached_text, message.attachments)
+        result = self.perform(task + message.attached_text)
         if self.session.mode == "plan" and result.stop == "done" and self.editor.agrees("Carry out this plan?"):
             self.session.mode = "ask"
-            result = self.run_task(PLAN_ACCEPTED)
+            result = self.perform(PLAN_ACCEPTED)
 
         stop = "cancelled" if self.editor.cancelled else result.stop
         return schema.PromptResponse(
             stop_reason=STOP_REASONS.get(stop, "end_turn"), field_meta={"gemloop": result.to_json()}
         )
 
-    def run_task(self, task: str, attachments: Sequence[Attachment] = ()) -> Result:
-        session, view = self.session, self.editor.view
+    def perform(self, task: str) -> Result:
+        """The result is held back until every extra that wraps `run` has had its say."""
+        session = self.session
         if not session.conversation.tasks():
             self.editor.send(schema.SessionInfoUpdate(title=title_of(session.redact(task))))
-        self.show_state()
-
-        events = session.run(task, attachments)
-        if self.editor.cancelled:  # a new task forgets an earlier cancel(), and this one was meant for it
-            session.cancel()
+        self.status.show()
 
         last_notices: list[str] = []
-        with closing(events):
-            for event in events:
-                view.show(event, session.calls[-1].request if isinstance(event, ToolResult) else None)
-                if isinstance(event, Usage | ToolResult):
-                    self.show_state()
-                if not isinstance(event, Result):
-                    last_notices = [*last_notices, event.text] if isinstance(event, Notice) else []
+        try:
+            with closing(self.host.run(task)) as events:
+                for event in events:
+                    if not isinstance(event, Result):
+                        self.show(event)
+                        last_notices = [*last_notices[-2:], event.text] if isinstance(event, Notice) else []
+        finally:
+            session.end_abandoned_task(must=False)
 
+        result = session.agent.result
+        self.show(result)
         self.tell_of_new_file()
-        if session.agent.result.stop == "error" and not self.editor.cancelled:
-            raise RequestError(RequestError.internal_error().code, "\n".join(last_notices[-3:]) or "The task failed.")
-        return session.agent.result
+        if result.stop == "error" and not self.editor.cancelled:
+            raise RequestError(RequestError.internal_error().code, "\n".join(last_notices) or "The task failed.")
+        return result
+
+    def show(self, event: Event) -> None:
+        self.session.record(event)
+        self.editor.view.show(event, self.session.calls[-1].request if isinstance(event, ToolResult) else None)
+        if isinstance(event, Usage | ToolResult):
+            self.status.show()
 
     def tell_of_new_file(self) -> None:
         if self.file_id != self.session.conversation.id:
             self.file_id = self.session.conversation.id
             self.session.warn(f"From here on this conversation is saved as a copy, with the ID {self.file_id}.")
-
-    # Slash commands
-
-    def commands(self) -> dict[str, Command]:
-        """Without /clear: the editor would go on showing the old conversation, and would later load it again."""
-        commands = {"/help": Command("list the commands", self.help), **slash_commands(self.session)}
-        del commands["/clear"]
-        return commands
-
-    def help(self, _: str) -> Response:
-        return plainly(*(f"{name} {one.takes}".ljust(32) + one.description for name, one in self.commands().items()))
-
-    def run_command(self, typed: str) -> str:
-        """Returns the task to do next, if any. A message that is no command is that task."""
-        name = typed.split()[0]
-        try:
-            if command := self.commands().get(name):
-                response = command(typed.removeprefix(name))
-            elif name == "/clear":
-                raise UsageError("To start over, open a new conversation in the editor.")
-            elif LOOKS_LIKE_COMMAND.fullmatch(typed):
-                raise UsageError(f"There is no {name}. /help lists the commands.")
-            else:
-                return typed
-        except UsageError as error:
-            response = plainly(str(error))
-
-        self.editor.view.say_lines([text for text, _ in response.lines], "diff" if name == "/diff" else "text")
-        return response.task
-
-    # What the editor shows beside the messages
-
-    def show_commands_and_state(self) -> None:
-        listed = [describe_command(name, command) for name, command in self.commands().items()]
-        self.editor.send(schema.AvailableCommandsUpdate(available_commands=listed))
-        self.show_state()
-
-    def show_state(self) -> None:
-        updates: list[Any] = [self.mode_update(), self.plan_update()]
-        if self.session.context_tokens or schema.UsageUpdate in self.shown:
-            updates.append(self.usage_update())
-
-        for update in updates:
-            if self.shown.get(type(update)) != update:
-                self.shown[type(update)] = update
-                self.editor.send(update)
-
-    def mode_update(self) -> schema.CurrentModeUpdate:
-        return schema.CurrentModeUpdate(current_mode_id=self.session.mode)
-
-    def plan_update(self) -> schema.AgentPlanUpdate:
-        entries = [
-            schema.PlanEntry(content=printable(item["text"]), status=PLAN_STATUSES[item["status"]], priority="medium")
-            for item in self.session.agent.workspace.plan
-        ]
-        return schema.AgentPlanUpdate(entries=entries)
-
-    def usage_update(self) -> schema.UsageUpdate:
-        """The size is that at which the conversation is compacted."""
-        tokens, usd = self.session.context_tokens, self.session.cost
-        cost = None if usd is None else schema.Cost(amount=usd, currency="USD")
-        return schema.UsageUpdate(used=tokens, size=max(tokens, self.session.options.compact_at), cost=cost)
 
 
 def check_model(session: Session) -> None:
@@ -259,8 +191,3 @@ def check_model(session: Session) -> None:
         if isinstance(session.agent.model, Gemini):
             raise RequestError(RequestError.auth_required().code, str(error)) from None
         raise
-
-
-def describe_command(name: str, command: Command) -> schema.AvailableCommand:
-    hint = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=command.takes)) if command.takes else None
-    return schema.AvailableCommand(name=name.removeprefix("/"), description=printable(command.description), input=hint)

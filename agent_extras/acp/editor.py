@@ -47,6 +47,10 @@ class Editor(FrontEnd):
             self.view.show(notice)
         return self.in_turn
 
+    def say(self, text: str, style: str = "") -> None:
+        """For a user's extra."""
+        self.session.warn(text)
+
     def show_output(self, text: str) -> None:
         self.view.add_output(text)
 

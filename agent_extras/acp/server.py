@@ -1,10 +1,10 @@
 """The editor's requests. The package calls each method by its name, on the event loop, so none of them may block."""
 
 import asyncio
+import copy
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -66,19 +66,19 @@ class Server:
 
     async def new_session(self, cwd: str, mcp_servers: Sequence[object], **_: Any) -> schema.NewSessionResponse:
         chat = await self.open(folder_of(cwd), mcp_servers)
-        return schema.NewSessionResponse(session_id=chat.id, modes=chat.modes())
+        return schema.NewSessionResponse(session_id=chat.id, modes=chat.status.modes())
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object], **_: Any
     ) -> schema.LoadSessionResponse:
         chat = await self.reopen(folder_of(cwd), session_id, mcp_servers, replay=True)
-        return schema.LoadSessionResponse(modes=chat.modes())
+        return schema.LoadSessionResponse(modes=chat.status.modes())
 
     async def resume_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None, **_: Any
     ) -> schema.ResumeSessionResponse:
         chat = await self.reopen(folder_of(cwd), session_id, mcp_servers or [], replay=False)
-        return schema.ResumeSessionResponse(modes=chat.modes())
+        return schema.ResumeSessionResponse(modes=chat.status.modes())
 
     async def list_sessions(self, cwd: str | None, cursor: str | None, **_: Any) -> schema.ListSessionsResponse:
         return await asyncio.to_thread(list_page, None if cwd is None else folder_of(cwd), cursor)
@@ -90,7 +90,8 @@ class Server:
 
     async def open(self, root: Path, mcp_servers: Sequence[object], saved_id: str | None = None) -> Chat:
         chat = Chat(self.client)
-        options = replace(self.options, mcp_servers=dict(map(server_entry, mcp_servers)))
+        options = copy.copy(self.options)  # with the flags of the user's extras, which are no fields
+        options.mcp_servers = dict(map(server_entry, mcp_servers))
         with plain_errors():
             await chat.open(root, options, saved_id)
         self.chats[chat.id] = chat
@@ -122,7 +123,7 @@ class Server:
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         with plain_errors(RequestError.invalid_params().code):
-            self.find(session_id).set_mode(mode_id)
+            self.find(session_id).status.set_mode(mode_id)
 
     def find(self, session_id: str) -> Chat:
         if session_id not in self.chats:

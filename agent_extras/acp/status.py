@@ -1,0 +1,65 @@
+"""What an editor shows beside the messages: the mode, the plan and the usage. Each is sent when it has changed."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from acp import schema
+
+from agent import printable
+from agent_extras.permissions import Mode
+from agent_extras.session import Session
+
+MODES = [
+    schema.SessionMode(id="ask", name="Ask", description="Ask before each change"),
+    schema.SessionMode(id="edits", name="Accept edits", description="Edit files in the workspace unasked"),
+    schema.SessionMode(id="plan", name="Plan", description="Change nothing, and end with a plan"),
+]
+PLAN_STATUSES: dict[str, schema.PlanEntryStatus] = {
+    "pending": "pending",
+    "in_progress": "in_progress",
+    "done": "completed",
+}
+
+
+class Status:
+    def __init__(self, session: Session, send: Callable[[Any], None]) -> None:
+        self.session = session
+        self.send = send
+        self.shown: dict[type, object] = {  # the latest update of each kind
+            schema.CurrentModeUpdate: self.mode_update(),
+            schema.AgentPlanUpdate: schema.AgentPlanUpdate(entries=[]),
+        }
+
+    def modes(self) -> schema.SessionModeState:
+        return schema.SessionModeState(current_mode_id=self.session.mode, available_modes=MODES)
+
+    def set_mode(self, mode: str) -> None:
+        """The editor has chosen it, and so need not be told. Raises UsageError."""
+        self.session.mode = cast(Mode, mode)
+        self.shown[schema.CurrentModeUpdate] = self.mode_update()
+
+    def show(self) -> None:
+        updates: list[object] = [self.mode_update(), self.plan_update()]
+        if self.session.context_tokens or schema.UsageUpdate in self.shown:
+            updates.append(self.usage_update())
+
+        for update in updates:
+            if self.shown.get(type(update)) != update:
+                self.shown[type(update)] = update
+                self.send(update)
+
+    def mode_update(self) -> schema.CurrentModeUpdate:
+        return schema.CurrentModeUpdate(current_mode_id=self.session.mode)
+
+    def plan_update(self) -> schema.AgentPlanUpdate:
+        entries = [
+            schema.PlanEntry(content=printable(item["text"]), status=PLAN_STATUSES[item["status"]], priority="medium")
+            for item in self.session.agent.workspace.plan
+        ]
+        return schema.AgentPlanUpdate(entries=entries)
+
+    def usage_update(self) -> schema.UsageUpdate:
+        """The size is that at which the conversation is compacted."""
+        tokens, usd = self.session.context_tokens, self.session.cost
+        cost = None if usd is None else schema.Cost(amount=usd, currency="USD")
+        return schema.UsageUpdate(used=tokens, size=max(tokens, self.session.options.compact_at), cost=cost)
