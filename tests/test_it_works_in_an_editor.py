@@ -111,6 +111,14 @@ def test_a_large_file_is_sent_as_its_changed_lines(api, editor):
     assert shown.startswith("```diff") and "+END" in shown and len(shown) < 500
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf_8_reaches_the_editor_as_valid_text(api, editor):
+    api.play(shell(r"touch $'caf\xe9'"), say("Done."))
+    editor.answers = ["yes"]
+    assert editor.prompt("go") == editor.prompt("/diff") == editor.prompt("/undo") == "end_turn"
+    assert "caf" in editor.text() and json.dumps(editor.messages, ensure_ascii=False).encode()
+
+
 def test_wrong_arguments_are_a_failed_call(api, editor):
     wrong = [call("read_file", path=5, offset="x"), call("read_file", path="a\0b", offset=-1), call("nothing")]
     api.play(calls(*wrong), say("Sorry."))
@@ -194,11 +202,7 @@ def test_in_the_sandbox_only_leaving_it_is_a_question(api, open_editor):
     editor = open_editor(sandbox=True, yes=True)
     editor.new()
     api.play(shell("touch inside"), call("run_outside_sandbox", command="touch outside"), say("Oh."))
-    try:
-        editor.prompt("go")
-    except RequestError as problem:
-        assert not api.requests
-        pytest.skip(str(problem))
+    editor.prompt("go")
     assert Path("inside").exists() and not Path("outside").exists()
     assert [asked.title for asked, _ in editor.questions] == ["Run OUTSIDE the sandbox: touch outside"]
 
@@ -342,7 +346,8 @@ def test_commands_and_skills(api, open_editor):
     assert len(api.requests) == 2
 
     editor.prompt("/usr/bin is full")
-    assert len(api.requests) == 3
+    editor.prompt("/undo a.txt\nis what I typed. What does it do?")
+    assert len(api.requests) == 4 and Path("a.txt").exists()
 
 
 def test_an_undo_across_a_commit_is_a_question(api, editor):
@@ -474,7 +479,8 @@ def test_a_malformed_answer_is_no_yes(api, editor):
     assert turn.result(60).stop_reason == "end_turn" and not Path("a.txt").exists()
 
 
-def test_the_program_applies_its_flags_and_ends_its_commands_at_a_signal(api, open_editor):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_the_program_applies_its_flags_and_ends_its_commands_at_a_signal(api, open_editor, number):
     Path("project").mkdir()
     editor = open_editor(["--yes", "--model", "chosen"])
     assert editor.greeting.protocol_version == 1 and editor.greeting.agent_capabilities.load_session
@@ -483,8 +489,8 @@ def test_the_program_applies_its_flags_and_ends_its_commands_at_a_signal(api, op
     editor.send("go")
     pid = written_pid("project/pid")
 
-    editor.agent.send_signal(signal.SIGTERM)
-    assert editor.agent.wait(60) == 143 and not is_alive(pid)
+    editor.agent.send_signal(number)
+    assert editor.agent.wait(60) == 128 + number and not is_alive(pid)
     assert api.requests[0].body["model"] == "chosen"
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import sys
 from contextlib import ExitStack, redirect_stdout
 from typing import BinaryIO
@@ -24,6 +25,7 @@ class EditorApp:
     def start(self) -> int:
         if self.wire.incoming.isatty():
             print("gemloop is waiting for an editor's messages. Ctrl-C ends it.", file=sys.stderr)
+        signal.signal(signal.SIGINT, self.on_signal)
         asyncio.run(serve(self.args, self.wire))
         return 0
 

@@ -11,12 +11,13 @@ from typing import TypeVar
 import acp
 from acp import RequestError, schema
 
-from agent import Event, Gemini, Notice, Result, ToolResult, Usage, UsageError
+from agent import Event, Gemini, Notice, Result, ToolResult, Usage, UsageError, printable
 from agent_extras.acp.editor import Editor
 from agent_extras.acp.host import Host
 from agent_extras.acp.prompts import Block, read_message
 from agent_extras.acp.saved import title_of
 from agent_extras.acp.status import Status
+from agent_extras.conversations.atif import scrubbed
 from agent_extras.conversations.replay import read_run
 from agent_extras.options import Options
 from agent_extras.session import Session
@@ -145,7 +146,7 @@ class Chat:
 
         stop = "cancelled" if self.editor.cancelled else result.stop
         return schema.PromptResponse(
-            stop_reason=STOP_REASONS.get(stop, "end_turn"), field_meta={"gemloop": result.to_json()}
+            stop_reason=STOP_REASONS.get(stop, "end_turn"), field_meta={"gemloop": scrubbed(result.to_json())}
         )
 
     def perform(self, task: str) -> Result:
@@ -169,7 +170,9 @@ class Chat:
         self.show(result)
         self.tell_of_new_file()
         if result.stop == "error" and not self.editor.cancelled:
-            raise RequestError(RequestError.internal_error().code, "\n".join(last_notices) or "The task failed.")
+            raise RequestError(
+                RequestError.internal_error().code, printable("\n".join(last_notices)) or "The task failed."
+            )
         return result
 
     def show(self, event: Event) -> None:

@@ -49,6 +49,10 @@ class Host:
     def run_command(self, typed: str) -> str:
         """Returns the task to do next, if any. A message that is no command is that task."""
         name = typed.split()[0]
+        takes_a_task = name == "/plan" or name[1:] in self.session.skills
+        if "\n" in typed and not takes_a_task:  # pasted text may begin with anything
+            return typed
+
         try:
             if name in self.commands:
                 response = self.commands[name][1](typed.removeprefix(name).strip())

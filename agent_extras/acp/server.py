@@ -12,7 +12,7 @@ import acp
 from acp import RequestError, schema
 from acp.connection import StreamDirection, StreamEvent
 
-from agent import __version__, explain
+from agent import __version__, explain, printable
 from agent_extras.acp.chat import Chat
 from agent_extras.acp.prompts import Block
 from agent_extras.acp.saved import find_exactly, list_page
@@ -161,4 +161,4 @@ def plain_errors(code: int = RequestError.internal_error().code) -> Iterator[Non
     except RequestError:
         raise
     except Exception as error:
-        raise RequestError(code, explain(error)) from None
+        raise RequestError(code, printable(explain(error))) from None

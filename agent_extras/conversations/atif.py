@@ -42,8 +42,12 @@ def to_atif(run: Run) -> Json:
         "notes": None if tasks else "Made from a --json trace, which does not hold the task.",
         "final_metrics": without_none(totals(turns, results) | {"total_steps": len(steps)}),
     }
-    # A lone surrogate, which stands for an undecodable byte, cannot be written as UTF-8.
-    return dict(json.loads(tools.scrub(json.dumps(without_none(trajectory), ensure_ascii=False))))
+    return scrubbed(without_none(trajectory))
+
+
+def scrubbed(fields: Json) -> Json:
+    """A lone surrogate, which stands for an undecodable byte, cannot be written as UTF-8."""
+    return dict(json.loads(tools.scrub(json.dumps(fields, ensure_ascii=False))))
 
 
 def agent_step(turn: Turn, model: str | None) -> Json:
