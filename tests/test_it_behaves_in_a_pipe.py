@@ -131,3 +131,23 @@ def test_the_installed_command_runs_in_a_folder_with_its_own_agent_py(api, work)
     api.play(calls(call("search", pattern="wrong"), call("write_file", path="a", content="b")), say("ok"))
     done = cli("-y", "--json", "go", program=[os.environ["GEMLOOP_INSTALLED"]])
     assert events_of(done)[-1]["changed_files"] == ["a"] and "tools.py:1" in api.told()[0]
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_task_in_a_pipe_loads_nothing_for_the_screen(api, flags):
+    api.play(call("write_file", path="a", content="b"), say("**ok**"))
+    done = cli("--direct", "-y", *flags, "go", program=[sys.executable, "-X", "importtime", GEMLOOP[1]])
+    imported = {line.split()[-1] for line in done.stderr.splitlines() if line.startswith("import time")}
+    assert done.returncode == 0 and "agent_extras.session" in imported
+    assert not {"google.genai", "prompt_toolkit", "rich", "markdown_it", "pygments"} & imported
+
+
+def test_with_a_schema_stdout_holds_the_valid_json_or_nothing(api, home):
+    (home / "schema").write_text('{"type": "object", "required": ["n"]}')
+    api.play(calls(shell("ls"), pieces=["Let me look."]), say("{}"), say('{"n": "é"}'))
+    done = cli("--output-schema", home / "schema", "go")
+    assert (done.returncode, done.stdout) == (0, '{"n": "é"}\n')
+
+    api.play(say("{}"))
+    done = cli("--output-schema", home / "schema", "go")
+    assert (done.returncode, done.stdout) == (5, "")

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 from support.drive import PNG, cli, sh
-from support.standin import say, shell
+from support.standin import say
 
+from agent_extras.terminal import markup
 from agent_extras.terminal.markdown import MarkdownStream
 
 LITERAL = [
@@ -72,6 +73,17 @@ def test_no_word_is_ever_lost(pieces):
     assert re.findall(r"\w", render(pieces)) == re.findall(r"\w", "".join(pieces))
 
 
+def test_the_work_on_one_long_line_is_linear(monkeypatch):
+    parsed = []
+    parse = markup.parse
+    monkeypatch.setattr(markup, "parse", lambda source: parsed.append(len(source)) or parse(source))
+
+    line = "some *open `marks [and " * 1000
+    shown = render(re.findall(".{1,40}", line))
+
+    assert shown.count("marks") == 1000 and sum(parsed) < 20 * len(line)
+
+
 def test_a_reply_is_styled_while_it_streams_and_never_redrawn(terminal, api):
     api.play(say("First **bold** words ", "then more\n```python\nimport os\n", *[""] * 99, delay=0.3))
     screen = terminal("go").see("First bold words").see("import os")
@@ -121,11 +133,3 @@ def test_thinking_can_be_set_and_shown(terminal, api):
     api.play(say("ok", thought="a private musing"))
     terminal().enter("/thinking high").enter("/thinking show").enter("go").see("a private musing")
     assert api.requests[0].body["generation_config"]["thinking_level"] == "high"
-
-
-def test_typing_during_a_task_becomes_a_draft(terminal, api):
-    api.play(shell("echo wai''ting; until [ -e go ]; do sleep 0.1; done"), shell("touch x"), say("ok"))
-    screen = terminal().enter("go").answer("y").see("waiting").keys("next ideX\x7fa\r")
-    Path("go").touch()
-    screen.see("touch x").answer("y").see("> next idea")
-    assert len(api.requests) == 3 and screen.text.count("next idea") == 1 and Path("x").exists()

@@ -1,14 +1,25 @@
-"""What a line that was typed at a question means."""
+"""The answers that a question offers, and what a line that was typed at it means."""
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Collection
+
+from agent_extras.terminal.pen import Pen
 
 CHOICES = ("yes", "no", "always", "remember", "preview")  # each is typed whole, or as its first letter
 ASSENT = {"y", "yes", "yeah", "yea", "yep", "yup", "ya", "ok", "okay", "k", "sure", "fine", "allow", "approve"}
 ASSENT |= {"approved", "proceed", "continue", "always", "remember", "preview"}
+ASSENT |= {"sí", "sim", "oui", "tak", "да", "是", "是的", "好", "好的", "可以", "はい", "네"}
 ASSENTING_PHRASES = {"go", "go on", "go ahead", "do it", "please do", "run it", "lgtm", "looks good"}
 COMMAND = re.compile(r"/[a-z][\w-]*( |$)|!")  # /undo a.txt, or !ls; but not /tmp/x
+KEY = re.compile(r"(?:^|(?<=, ))[a-z](?= = )")  # the y of "y = yes"
+
+
+def choice_rows(pen: Pen, choices: list[str]) -> list[str]:
+    """A row breaks between choices, where it can. Their keys stand out."""
+    lines = pen.pack([*(f"{choice}," for choice in choices[:-1]), choices[-1]], " ")
+    return [KEY.sub(lambda key: pen.paint(key[0], "bold magenta"), row) for line in lines for row in pen.code(line)]
 
 
 def choice_in(typed: str, offered: Collection[str]) -> str | None:
@@ -19,7 +30,7 @@ def choice_in(typed: str, offered: Collection[str]) -> str | None:
 
 def is_near_miss(typed: str) -> bool:
     """Whether a line that is no choice was still hardly meant as a reason to refuse, which goes to the model."""
-    text = typed.strip().lower()
+    text = unicodedata.normalize("NFKC", typed).strip().lower()  # an input method may give a full-width y
     words = re.findall(r"\w+", text)
     if COMMAND.match(text) or not words:
         return True

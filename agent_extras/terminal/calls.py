@@ -62,7 +62,7 @@ class CallView:
         rest, self.unshown_lines = self.unshown_lines, []
         return self.heading() + (self.pen.code("\n".join(rest), "bold", "  ") if rest else [])
 
-    def finish(self, result: ToolResult, diff: str) -> list[str]:
+    def finish(self, result: ToolResult, diff: str, refused: bool) -> list[str]:
         if self.call.name in LOOKUPS and not result.is_error and "\n" in result.text:
             outcome = self.extent(result.text)
             return self.heading(outcome) or self.pen.prose(outcome, "dim", "  ✓ ", "green")
@@ -70,6 +70,8 @@ class CallView:
         rows = self.heading()
         if self.unshown_lines:
             rows += self.pen.prose(f"  … {len(self.unshown_lines):,} more lines of the command", "dim")
+        if refused:  # the later lines are for the model
+            return rows + self.pen.prose(shorten(result.text.partition("\n")[0]), "yellow", "  ✗ ")
         if self.call.name == "update_plan" and not result.is_error:
             return rows + self.pen.prose(result.text, "", "  ")
         if diff and diff != self.shown_diff and not result.is_error:
@@ -96,13 +98,16 @@ class CallView:
             rows = self.pen.prose(shorten(headline), "dim", "  ✓ ", "green")
 
         most = FAILURE_LINES if result.is_error else OUTPUT_LINES
+        # Of a command that went well a glance will do, and /output has the rest.
+        is_glance = self.command and not result.is_error and self.pen.on_terminal
+        longest = self.pen.room_beside("    ") if is_glance else LONGEST_LINE
         if len(lines) > most + 1:
             where = " (/output)" if self.command else ""
             lines = [f"… {len(lines) - most:,} more lines{where}", *lines[-most:]]
         for line in lines:
-            rows += self.pen.code(shorten(line), "dim", "    ")
+            rows += self.pen.code(shorten(line.expandtabs(4), longest), "dim", "    ")
         return rows
 
 
-def shorten(text: str) -> str:
-    return text if len(text) <= LONGEST_LINE else text[:LONGEST_LINE] + "…"
+def shorten(text: str, longest: int = LONGEST_LINE) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"

@@ -12,6 +12,7 @@ from agent import UsageError, printable
 from agent_extras import slash
 from agent_extras.commands import last_output
 from agent_extras.conversations.listing import one_line, shorten
+from agent_extras.terminal.answers import choice_in, choice_rows
 from agent_extras.terminal.diffs import diff_rows
 from agent_extras.terminal.resuming import choose_and_resume, show_last_exchange
 from agent_extras.undo import diff_lines
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from agent_extras.terminal.app import TerminalApp
 
 TASKS_LISTED = 15
+REWIND_ANSWERS = ("yes", "keep", "no")
+REWIND_CHOICES = ["y = yes, and take the files back too", "k = yes, but keep the files", "n = no"]
 
 KEYS = [
     # the extra that it belongs to, what is typed, what it does
@@ -74,7 +77,7 @@ class Commands:
         commands = [(name, description) for name, (description, _) in self.app.commands.items()]
         keys = [(typed, about) for extra, typed, about in KEYS if self.session.options.has(extra)]
 
-        for name, description in [*commands, *keys]:
+        for name, description in [*commands, ("", ""), *keys]:
             self.terminal.print(self.terminal.pen.prose(description, "", f"{name:<9} ", "bold"))
         if not self.session.options.has("drafts"):
             self.terminal.say("Ctrl-C stops the running task and keeps the conversation.", "")
@@ -130,16 +133,15 @@ class Commands:
         if not choice.isdecimal() or not 1 <= int(choice) <= len(newest_first):
             raise UsageError(f"Nothing was taken back. The number must be from 1 to {len(newest_first)}.")
 
-        while self.session.undoer:
-            answer = self.terminal.ask("y = take the files back too, k = keep them, n = do nothing\nGo back?")
-            match (answer or "n").lower():
-                case "y" | "yes":
-                    break
-                case "k" | "keep":
-                    return f"{choice} keep"
-                case "n" | "no":
-                    return ""
-        return choice
+        return {"yes": choice, "keep": f"{choice} keep", "no": ""}[self.ask_about_files()]
+
+    def ask_about_files(self) -> str:
+        with self.terminal.dialogue() as dialogue:
+            while dialogue and self.session.undoer:
+                typed = dialogue.read("Go back?", choice_rows(dialogue.pen, REWIND_CHOICES), REWIND_ANSWERS)
+                if choice := choice_in(typed, REWIND_ANSWERS):
+                    return choice
+        return "keep"
 
     def resume(self, choice: str) -> None:
         show_last_exchange(choose_and_resume(self.session, self.terminal, choice), self.terminal)

@@ -46,5 +46,6 @@ def diff_rows(pen: Pen, diff: str, most: int | None = None) -> list[str]:
         sign = line[0]
         first, *others = pen.code(line[1:], STYLES[sign], " " * (digits + 4))
         gutter = pen.paint(f"  {number:>{digits}} ", "dim") + pen.paint(sign, STYLES[sign])
-        rows += [gutter + first[digits + 4 :], *others]
+        continued = pen.paint("↳".rjust(digits + 4), "dim")
+        rows += [gutter + first[digits + 4 :], *(continued + row[digits + 4 :] for row in others)]
     return rows

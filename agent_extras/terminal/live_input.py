@@ -134,21 +134,24 @@ class LiveInput:
         answer_window = Window(BufferControl(self.answer, [label]), dont_extend_height=True, wrap_lines=True)
         rows = [
             text(self.area.unfinished_line, when=lambda: self.area.unfinished, wrap=True),
-            text(lambda: ANSI("\n".join(self.rows_above())), when=lambda: True),
+            text(lambda: ANSI("\n".join(self.activity_rows())), when=~asking),
+            text(lambda: ANSI("\n".join(self.question_rows())), when=asking, wrap=True),
             ConditionalContainer(prompt.layout.container, ~asking),
             ConditionalContainer(answer_window, asking),
             text(lambda: to_formatted_text(status, "class:bottom-toolbar"), when=lambda: status and not asking()),
         ]
         return Layout(Rows(rows, self.app, self.is_resting), draft_window)
 
-    def rows_above(self) -> list[str]:
+    def question_rows(self) -> list[str]:
         question = self.question
-        if question and self.is_asking():
-            draft = f"Your draft is kept, and typing on continues it: {self.draft.text[-200:]}"
-            return ["", *(self.pen.prose(draft, "dim") if self.draft.text else []), *question.rows]
+        draft = f"Your draft is kept, and typing on continues it: {self.draft.text[-200:]}"
+        return ["", *(self.pen.prose(draft, "dim") if self.draft.text else []), *(question.rows if question else [])]
 
+    def activity_rows(self) -> list[str]:
         rows = [self.pen.paint(line, "dim") for line in self.activity.lines()]
-        if question:
+        if rows:
+            rows[-1] += self.pen.paint(" · Esc stops", "dim")
+        if self.question:
             rows = self.pen.prose("A question waits for a pause in your typing.", "yellow")
         for message in [*self.work.waiting(), *filter(None, list(self.entered))]:
             rows.append(self.pen.paint("waiting: ", "dim") + " ".join(printable(message).split()))

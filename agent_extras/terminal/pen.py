@@ -1,6 +1,7 @@
 """Turns text into rows for the screen: without control codes of its own, fitted to the width, and styled."""
 
 import os
+import sys
 import textwrap
 from typing import TextIO
 
@@ -9,12 +10,29 @@ from agent import printable
 WEIGHTS = {"bold": 1, "dim": 2, "italic": 3, "underline": 4}
 # The terminal's own colours, which its theme keeps legible on a dark or a light background.
 COLOURS = {"red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
+VIRTUAL_TERMINAL_PROCESSING = 4
 BAR = "│ "  # the one mark that stands beside every row
 
 
 def can_draw_on(stream: TextIO | None) -> bool:
     """Whether it is a terminal that understands escape codes."""
-    return stream is not None and stream.isatty() and os.getenv("TERM") not in ("dumb", "unknown")
+    if stream is None or not stream.isatty() or os.getenv("TERM") in ("dumb", "unknown"):
+        return False
+    return enable_escape_codes(stream)
+
+
+def enable_escape_codes(stream: TextIO) -> bool:
+    """A Windows console prints them as text until it is told otherwise."""
+    if sys.platform == "win32":
+        import ctypes
+        import msvcrt
+
+        console = ctypes.windll.kernel32
+        handle = ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno()))
+        mode = ctypes.c_ulong()
+        has_mode = console.GetConsoleMode(handle, ctypes.byref(mode))
+        return bool(has_mode and console.SetConsoleMode(handle, mode.value | VIRTUAL_TERMINAL_PROCESSING))
+    return True
 
 
 class Pen:
@@ -48,6 +66,7 @@ class Pen:
                 rows.append(line)
                 continue
             indent = line[: len(line) - len(line.lstrip())][: width // 2]
+            indent += "  " if mark == BAR else ""  # there, each line is a fact of its own
             # A path or an address stays in one piece, so that it can be copied.
             rows += textwrap.wrap(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
         return self.hang(rows, style, mark, mark_style)

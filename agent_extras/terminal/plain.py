@@ -2,6 +2,7 @@
 
 from agent import Result, ToolCall, ToolResult
 from agent_extras.events import abridge
+from agent_extras.session_agent import CallRecord
 from agent_extras.terminal.calls import LOOKUPS
 from agent_extras.terminal.screen import Dialogue
 from agent_extras.terminal.transcript import Transcript
@@ -19,7 +20,7 @@ class PlainTranscript(Transcript):
         self.say(f"● {call.name} {abridge(' '.join(shown), 3)}".rstrip(), "bold")
         self.activity.begin("Running")
 
-    def end_call(self, result: ToolResult, diff: str) -> None:
+    def end_call(self, result: ToolResult, record: CallRecord | None) -> None:
         self.say(summarise(result), "red" if result.is_error else "" if result.name == "update_plan" else "dim")
         self.activity.begin("Thinking")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from agent import Notice
 from agent_extras.front_end import Answer, FrontEnd, Question
 from agent_extras.session_agent import STEERED
-from agent_extras.terminal.answers import CHOICES, choice_in, is_near_miss
+from agent_extras.terminal.answers import CHOICES, COMMAND, choice_in, choice_rows, is_near_miss
 from agent_extras.terminal.screen import Dialogue
 
 if TYPE_CHECKING:
@@ -55,14 +55,12 @@ class Person(FrontEnd):
         def is_moot() -> bool:
             return question.request.changes and bool(self.app.session.waiting)
 
-        pen = dialogue.pen
-        rows = pen.code(title, "bold yellow") if title else []
-        for line in pen.pack(choices_for(question), ", "):
-            rows += pen.code(line, "yellow")
+        rows = dialogue.pen.code(title, "bold") if title else []
+        rows += choice_rows(dialogue.pen, choices_for(question))
 
         typed = dialogue.read("Allow?", rows, CHOICES, is_moot)
         if is_moot():
-            return Answer("no", STEERED.capitalize())
+            return Answer("no", STEERED[0].upper() + STEERED[1:])
 
         match choice_in(typed, CHOICES):
             case "yes":
@@ -72,7 +70,7 @@ class Person(FrontEnd):
             case "always":
                 return Answer("always")
             case "remember" if question.prefixes:
-                dialogue.say(f"Remembered for this workspace: {prefixes_of(question)}. /allow lists and revokes.")
+                dialogue.say(f"  Remembered for this workspace: {prefixes_of(question)}. /allow lists and revokes.")
                 return Answer("remember")
             case "remember":
                 dialogue.say(NOTHING_TO_REMEMBER, "yellow")
@@ -80,6 +78,8 @@ class Person(FrontEnd):
                 self.preview(question, dialogue)
             case "preview":
                 dialogue.say("Previews are switched off." if question.request.command else NOTHING_TO_PREVIEW, "yellow")
+            case _ if COMMAND.match(typed):
+                dialogue.say("A command cannot run while a question waits. Answer first, or press Ctrl-C.", "yellow")
             case _ if is_near_miss(typed):
                 dialogue.say(NOT_AN_ANSWER, "yellow")
             case _:

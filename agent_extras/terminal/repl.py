@@ -7,14 +7,19 @@ from contextlib import ExitStack, suppress
 
 from agent import explain
 from agent_extras.conversations.listing import SHORT_ID
+from agent_extras.session_agent import EDIT_TOOLS
 from agent_extras.slash import PLAN_ACCEPTED
-from agent_extras.terminal.answers import choice_in, is_near_miss
+from agent_extras.terminal.answers import choice_in, choice_rows, is_near_miss
 from agent_extras.terminal.app import TerminalApp
+from agent_extras.terminal.calls import SHELLS
 from agent_extras.terminal.live_input import LiveInput
 from agent_extras.terminal.resuming import show_last_exchange
 
 PLAN_ANSWERS = ("yes", "edits", "no")
 PLAN_CHOICES = ["y = yes", "e = yes, with edits unasked", "n = not yet", "or say what to change"]
+
+OWN_TOOLS = (*SHELLS, *EDIT_TOOLS)
+TOOL_PATIENCE, TIDYING_PATIENCE = 1, 10  # seconds after Esc, before what has not stopped is interrupted
 
 
 class Repl:
@@ -104,6 +109,8 @@ class Repl:
 
         if stop == "error":
             self.terminal.say('The conversation is kept. Say "go on" to continue.')
+        if stop == "cancelled" and self.terminal.live and not self.app.is_signalled():
+            self.terminal.say("Stopped. The conversation is kept.")
         if stop != "done":  # what was typed for the task may no longer be wanted
             queued = self.terminal.live.take_entered() if self.terminal.live else []
             self.terminal.put_back("\n".join(unsent + queued))
@@ -121,7 +128,7 @@ class Repl:
 
         with self.terminal.dialogue() as dialogue, self.app.interrupts.stoppable(), suppress(KeyboardInterrupt):
             while dialogue and not is_moot():
-                rows = [dialogue.pen.paint(line, "yellow") for line in dialogue.pen.pack(PLAN_CHOICES, ", ")]
+                rows = choice_rows(dialogue.pen, PLAN_CHOICES)
                 typed = dialogue.read("Carry out this plan?", rows, PLAN_ANSWERS, is_moot)
 
                 choice = choice_in(typed, PLAN_ANSWERS)
@@ -148,7 +155,11 @@ class Repl:
         return self.session.waiting
 
     def stop(self) -> None:
-        self.app.interrupts.stop(self.session.cancel)
+        # A tool of the user's own may never look whether it is cancelled. Our own tidying up must not be cut short.
+        call = self.terminal.call
+        patience = TOOL_PATIENCE if call and call.call.name not in OWN_TOOLS else TIDYING_PATIENCE
+        self.terminal.activity.label = "Stopping"
+        self.app.interrupts.stop(self.session.cancel, patience)
 
 
 def read_plainly() -> str:

@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent import Terminal, open_terminal, printable
+from agent_extras.terminal.answers import choice_in, is_near_miss
 from agent_extras.terminal.footer import Activity, Spinner
 from agent_extras.terminal.pen import Pen, can_draw_on
 
 if TYPE_CHECKING:
     from agent_extras.terminal.live_input import LiveInput
     from agent_extras.terminal.markdown import MarkdownStream
+
+YES_OR_NO = ("yes", "no")
 
 
 class Screen(Terminal):
@@ -31,6 +34,9 @@ class Screen(Terminal):
 
     def write(self, text: str) -> None:
         """A piece of the model's reply."""
+        if self.spinner:  # the text may reach the same screen through a pipe
+            self.spinner.erase()
+
         if not self.has_markdown:
             print(text, end="", flush=True)
             self.mid_line = not text.endswith("\n") if text else self.mid_line
@@ -98,7 +104,7 @@ class Screen(Terminal):
         with self.live.area.shown(False) if self.live else nullcontext():
             yield
 
-    def ask(self, question: str, title: str = "", detail: str = "") -> str | None:
+    def ask(self, question: str, title: str = "", detail: str = "", answers: Sequence[str] = ()) -> str | None:
         with self.dialogue() as dialogue:
             if not dialogue:
                 return None
@@ -107,11 +113,17 @@ class Screen(Terminal):
 
             # Only the question's end shares a line with the answer. The rest is broken between words.
             *rows, label = Pen(dialogue.pen.stream, styled=False).prose(printable(question, exact=True))
-            return dialogue.read(label, [dialogue.pen.paint(row, "bold") for row in rows])
+            dialogue.print([dialogue.pen.paint(row, "bold") for row in rows])
+            return dialogue.read(label, [], answers)
 
     def agrees(self, question: str, title: str = "", detail: str = "") -> bool:
         self.ring()
-        return (self.ask(f"{question} [y/N]", title, detail) or "").lower() in ("y", "yes")
+        typed = self.ask(f"{question} [y/N]", title, detail, YES_OR_NO) or ""
+        while not (choice := choice_in(typed, YES_OR_NO)):
+            if not is_near_miss(typed):
+                self.put_back(typed)  # it was a message
+            typed = self.ask("Please answer y or n. [y/N]", answers=YES_OR_NO) or ""
+        return choice == "yes"
 
     @contextmanager
     def dialogue(self) -> Iterator["Dialogue | None"]:
@@ -161,7 +173,7 @@ class Dialogue:
             with live.area.shown():
                 typed = live.ask(OpenQuestion(rows, label, answers, is_moot)).strip()
             if not is_moot():
-                self.print([*([] if answers else rows), *self.pen.prose(f"{label} {typed}", "dim")])
+                self.say(f"{label} {typed}")
             return typed
 
         self.print(rows)

@@ -54,8 +54,8 @@ class Interrupts:
         finally:
             self.job = outer
 
-    def stop(self, cancel: Callable[[], None]) -> None:
-        """From any thread. Ask nicely, and interrupt what does not listen, such as a tool of the user's own."""
+    def stop(self, cancel: Callable[[], None], patience: float) -> None:
+        """From any thread. Ask nicely, and after some seconds interrupt what has not listened."""
         job = self.job
         if job is None or job is self.stopping:
             return
@@ -67,7 +67,7 @@ class Interrupts:
             if self.job is job:
                 interrupt_main_thread()
 
-        timer = threading.Timer(GRACE_SECONDS, insist)
+        timer = threading.Timer(patience, insist)
         timer.daemon = True
         timer.start()
 

@@ -7,7 +7,9 @@ from agent_extras.session import Session
 def status_line(session: Session, columns: int) -> str:
     name = printable(session.agent.model.name)
     mode = describe_mode(session)
-    used = f"{session.context_tokens / 1000 if session.agent.history else 0:.1f}k"
+    tokens = session.context_tokens if session.agent.history else 0
+    is_known = tokens or not session.conversation.tasks()  # after a rewind, only the next request tells
+    used = f"{tokens / 1000:.1f}k" if is_known else "?"
     cost = [] if session.cost is None else [f"${session.cost:.2f}"]
 
     line = " · ".join([name, mode, f"context {used}", *cost])

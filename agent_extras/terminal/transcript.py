@@ -31,8 +31,9 @@ class Transcript(Screen):
 
         match event:
             case Text():
+                if self.block != "text" or not self.live:  # a spinner alone would stand in the text's way
+                    self.activity.begin("Writing" if self.live else "")
                 self.begin_block("text")
-                self.activity.begin("")
                 self.write(printable(event.text))
             case Thought():
                 self.think(event.text)
@@ -41,7 +42,7 @@ class Transcript(Screen):
             case ToolCall():
                 self.begin_call(event)
             case ToolResult():
-                self.end_call(event, diff_of(self.calls[-1]) if self.calls else "")
+                self.end_call(event, self.calls[-1] if self.calls else None)
             case Steer():
                 self.show_message(event.text)
                 self.activity.begin("Thinking")
@@ -88,11 +89,11 @@ class Transcript(Screen):
         self.print(self.call.start())
         self.activity.begin("Running" if self.call.has_heading else f"{call.name} {self.call.subject()}")
 
-    def end_call(self, result: ToolResult, diff: str) -> None:
+    def end_call(self, result: ToolResult, record: CallRecord | None) -> None:
         view = self.call or CallView(self.pen, ToolCall(result.id, result.name, {}))
         self.call = None
         self.activity.begin("Thinking")
-        self.print(view.finish(result, diff))
+        self.print(view.finish(result, diff_of(record), refused=bool(record and record.refused)))
 
     def show_request(self, request: Request, dialogue: Dialogue) -> str:
         """Show whatever of it is not yet on the screen. Returns a title for the question, if one is still due."""
@@ -116,7 +117,7 @@ class Transcript(Screen):
     def show_receipt(self, result: Result) -> None:
         self.activity.begin("")
         if self.call:  # it was stopped
-            self.print(self.call.heading())
+            self.print(self.call.heading() + self.pen.prose("stopped", "yellow", "  ✗ "))
             self.call = None
 
         self.settle()
@@ -141,6 +142,6 @@ class Transcript(Screen):
         return "\n".join(self.pen.pack(facts, " · ", margin=2))
 
 
-def diff_of(record: CallRecord) -> str:
-    request = record.request if record.ran else None
+def diff_of(record: CallRecord | None) -> str:
+    request = record.request if record and record.ran else None
     return request.detail if request and request.kind == "edit" else ""
