@@ -1,5 +1,6 @@
 """The slash commands that need no terminal, so that an editor has them too. They return what there is to show."""
 
+import os
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -71,7 +72,7 @@ def plainly(*texts: str, exit_code: int = 0) -> Response:
 
 def split(words: str) -> list[str]:
     try:
-        return shlex.split(words)
+        return shlex.split(words.replace(os.sep, "/"))  # on Windows, a backslash is no escape
     except ValueError:  # such as an apostrophe in a name
         return [words]
 
@@ -153,7 +154,7 @@ def undo(session: Session, words: str) -> Response:
 
 def paths_in(session: Session, words: str) -> list[str]:
     """They may be quoted, or completed with @. All the words together may also be one name with spaces."""
-    if words and session.agent.workspace.resolve(words).exists():
+    if words and (session.agent.workspace.resolve(words).exists() or (" " in words and session.diff(words))):
         return [words]
     return [path if session.agent.workspace.resolve(path).exists() else path.removeprefix("@") for path in split(words)]
 

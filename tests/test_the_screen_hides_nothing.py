@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.drive import GEMLOOP, ROOT, cli, is_alive, sh, wait_until, write_setting, written_pid
+from support.drive import GEMLOOP, ROOT, cli, is_alive, sh, wait_until, written_pid
 from support.standin import call, calls, say, shell
 
 from agent_extras.terminal.piped import read_pipe
@@ -71,7 +71,8 @@ def test_the_bell_rings_after_a_long_task(terminal, api):
 
 
 def test_a_skill_is_a_command_that_completes(terminal, api):
-    write_setting("skills/release-notes/SKILL.md", "---\nname: release-notes\ndescription: Notes.\n---\nMY RECIPE\n")
+    (skill := Path(".agents/skills/release-notes")).mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: release-notes\ndescription: Notes.\n---\nMY RECIPE\n")
     screen = terminal().at_prompt().keys("/release-").see("Notes.").keys("\t").see("> /release-notes")
     screen.enter(" for v2").see("done ·").enter("/no-such-skill").see("no /no-such-skill")
     assert len(api.requests) == 1 and "MY RECIPE" in api.requests[0].text and "for v2" in api.requests[0].text
@@ -98,6 +99,13 @@ def test_rewind_takes_back_tasks_and_files_and_offers_the_text_again(terminal, a
 
     screen.keys("\x15").enter("/redo").see("Restored 2 tasks")
     assert sorted(os.listdir()) == ["a", "b", "c"]
+
+
+def test_undo_takes_a_deleted_file_with_a_space_in_its_name(terminal, api):
+    sh("touch 'my notes.txt' other")
+    api.play(shell("rm my* other"), say("ok"))
+    terminal("-y").enter("go").see("done ·").enter("/undo my notes.txt").at_prompt()
+    assert os.listdir() == ["my notes.txt"]
 
 
 def test_rewind_lists_the_tasks_and_offers_to_keep_the_files(terminal, api):
@@ -175,9 +183,10 @@ def test_ctrl_c_held_down_shows_no_traceback(terminal, api, either, task):
 
     screen.see("cancelled ·")
     assert not is_alive(pid)
-    if not task:
-        screen.at_prompt().keys("go on\r").see("done ·").enter("/exit")
-    assert screen.exit_code() == (130 if task else 0)
+    if task:  # a repeat may still come while Python exits, which a shell reports as 130 too
+        assert screen.exit_code() == 130 or screen.child.signalstatus == signal.SIGINT
+    else:
+        assert screen.at_prompt().keys("go on\r").see("done ·").enter("/exit").exit_code() == 0
 
 
 def test_a_dumb_terminal_gets_no_escape_code(terminal, api, monkeypatch):

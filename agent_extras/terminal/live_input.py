@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -23,6 +24,7 @@ from agent_extras.terminal.live_area import LiveArea, Rows, suspend
 from agent_extras.terminal.pen import Pen
 
 PAUSE_SECONDS = 1.5  # without a key, after which a question may take the keyboard
+WAKE_SECONDS = 0.2  # a signal that another thread has taken does not wake the main one
 
 
 class Work(Protocol):
@@ -61,6 +63,7 @@ class LiveInput:
         self.one_question = threading.Lock()
         self.question: OpenQuestion | None = None
         self.last_key = 0.0
+        self.closed = False
 
         self.draft = prompt.default_buffer
         self.draft.accept_handler = self.send
@@ -78,7 +81,8 @@ class LiveInput:
             self.busy = bool(self.entered)
             self.app.invalidate()
             try:
-                self.turn.wait_for(lambda: self.entered)
+                while not self.turn.wait_for(lambda: self.entered, WAKE_SECONDS):
+                    pass
             finally:
                 self.busy = True
             line = self.entered.popleft()
@@ -91,7 +95,10 @@ class LiveInput:
             self.question = question
             self.app.invalidate()
             try:
-                return question.reply.result()
+                while not self.closed:
+                    with suppress(TimeoutError):
+                        return question.reply.result(WAKE_SECONDS)
+                raise KeyboardInterrupt
             finally:
                 self.question = None
 
@@ -224,8 +231,10 @@ class LiveInput:
         self.settle_question(KeyboardInterrupt())
 
     def close(self) -> None:
+        """The terminal has gone."""
+        self.closed = True
         self.enter(None)
-        self.stop()
+        self.work.stop()
 
     def abandon_draft(self) -> None:
         if self.draft.text:

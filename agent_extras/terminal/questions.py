@@ -53,12 +53,14 @@ class Person(FrontEnd):
         """None if it has to be asked again."""
 
         def is_moot() -> bool:
-            return question.request.changes and bool(self.app.session.waiting)
+            is_steered = question.request.changes and bool(self.app.session.waiting)
+            return is_steered or self.app.agent.workspace.cancelled.is_set()
 
         rows = dialogue.pen.code(title, "bold") if title else []
         rows += choice_rows(dialogue.pen, choices_for(question))
 
         typed = dialogue.read("Allow?", rows, CHOICES, is_moot)
+        self.app.session.agent.stop_if_cancelled()
         if is_moot():
             return Answer("no", STEERED[0].upper() + STEERED[1:])
 
