@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 FILES_KEPT = "[The user took back some later turns of this conversation, but kept their changes to the files.]"
 UNDONE_BEFORE = "[The user has undone some of your changes. Read files again before you rely on them.]"
-OUT_OF_REACH = "Undo has no record of some of these tasks, as they are too old or were done in another folder."
+OUT_OF_REACH = (
+    "Some of these tasks are too old, or were done in another folder or by an older gemloop. "
+    "Their changes to files stay, unless /undo can still take them back."
+)
 
 
 @dataclass
@@ -58,7 +61,7 @@ def rewind(session: Session, n: int, keep_files: bool) -> Rewind:
         if was_stopped(done.files):
             return done
         if len(ids) < n or undoer.history.may_have_forgotten(ids):
-            done.notes.append(f"{OUT_OF_REACH} Their changes to files, if any, stay.")
+            done.notes.append(OUT_OF_REACH)
 
     done.tasks = session.conversation.rewind(n, files=bool(undoer), began_ns=began_ns)
     session.agent.forget_context()
@@ -74,10 +77,9 @@ def redo(session: Session) -> Outcome | Rewind:
 
 
 def was_undone_since(session: Session, rewound: Rewound) -> bool:
-    task = session.undoer.history.last_undone() if session.undoer else None
-    if not task or (rewound.files and task.id in undo_ids(rewound.tasks)):
-        return False
-    return task.last_undone_at > rewound.began_ns
+    undone = session.undoer.history.last_undone() if session.undoer else []
+    by_the_rewind = undo_ids(rewound.tasks) if rewound.files else []
+    return any(task.id not in by_the_rewind and task.last_undone_at > rewound.began_ns for task in undone)
 
 
 def unrewind(session: Session) -> Rewind:

@@ -84,6 +84,7 @@ def test_the_files_can_be_kept_and_the_model_is_told(story):
     session, states = story
     session.rewind(2, keep_files=True)
     assert state_of(session) == (states[1][0], states[3][1])
+    session = reopened(session)
     do(session, "anew")
     assert "kept their changes" in text_of(session.agent.history)
 
@@ -96,6 +97,20 @@ def test_reversing_a_rewind_leaves_an_earlier_undo_alone(story, paths):
     session.redo()
     assert state_of(session) == (states[3][0], states[2][1])
     assert session.redo().status == "done" and tree() == states[3][1]
+
+
+@pytest.mark.parametrize("keep_files", [False, True])
+def test_redo_reverses_undos_and_rewinds_latest_first(story, keep_files):
+    session, _ = story
+    passed = []
+    for go_back in (lambda: session.rewind(1, keep_files), lambda: session.undo(), lambda: session.undo()):
+        passed.append(state_of(session))
+        go_back()
+
+    for expected in reversed(passed):
+        session = reopened(session)
+        session.redo()
+        assert state_of(session) == expected
 
 
 def test_the_model_is_told_again_of_an_undo_that_it_heard_of_in_a_rewound_task(story):
@@ -143,7 +158,7 @@ def test_tasks_that_undo_has_forgotten_are_named(monkeypatch):
     session = open_session()
     do(session, "one", "touch a")
     do(session, "two", "touch b")
-    assert "no record" in said(session.rewind(2)) and os.listdir() == ["a"]
+    assert "changes to files stay" in said(session.rewind(2)) and os.listdir() == ["a"]
 
 
 def test_tasks_that_were_done_in_another_folder_are_named(story, work, monkeypatch):
@@ -151,7 +166,7 @@ def test_tasks_that_were_done_in_another_folder_are_named(story, work, monkeypat
     session.close()
     monkeypatch.chdir(work.rename(work.with_name("renamed")))
     session = open_session(resume=session.conversation.id)
-    assert "no record" in said(session.rewind(1)) and state_of(session) == (states[2][0], states[3][1])
+    assert "changes to files stay" in said(session.rewind(1)) and state_of(session) == (states[2][0], states[3][1])
 
 
 @pytest.mark.parametrize("n", [0, -1, 4])

@@ -50,9 +50,9 @@ def test_resume_lists_and_chooses(api, first, terminal):
     assert cli("--resume", "nonsense", "go").returncode == 2
     screen = terminal().enter("/resume").answer("2", "or ID)?").enter("more").see("done ·")
     assert "first task" in api.requests[-1].text and "other task" not in api.requests[-1].text
-    screen.enter("/clear").enter("fresh").see("done ·", 2).enter("/exit").exit_code()
+    screen.enter("/clear").enter("unrelated").see("done ·", 2).enter("/exit").exit_code()
     cli("--resume", first.stem, "go")
-    assert "more" in api.requests[-1].text and "fresh" not in api.requests[-1].text
+    assert "more" in api.requests[-1].text and "unrelated" not in api.requests[-1].text
 
 
 def test_kill_9_inside_a_tool_loses_no_finished_step(api):
@@ -162,6 +162,6 @@ def test_replay_shows_a_run_and_does_nothing(api, home, monkeypatch):
     for source in ("trace", saved(home)[0], saved(home)[0].stem):
         done = cli("--replay", source)
         assert (done.returncode, done.stdout) == (0, "Making.\nMade it.\n")
-        assert "run_command echo x > made" in done.stderr and "created made" in done.stderr
+        assert "$ echo x > made" in done.stderr and "created made" in done.stderr
     assert len(saved(home)) == 1 and len(api.requests) == 2 and not Path("made").exists()
     assert cli("--replay", "missing").returncode == cli("--replay", ROOT / "LICENSE").returncode == 2

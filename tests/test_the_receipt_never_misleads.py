@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.drive import needs, sh
-from support.undoing import Driver
+from support.standin import call
+from support.undoing import Driver, do, open_session
 
 from agent_extras.receipt import Receipt, receipt_lines
 from agent_extras.undo.describing import count_lines
@@ -50,12 +51,28 @@ def test_many_commands_take_few_lines_and_hide_no_failure():
     ]
 
 
-def test_an_edit_that_failed_is_named_unless_a_later_one_worked():
-    receipt = Receipt()
-    receipt.add_failed_edit("a")
-    receipt.add_failed_edit("b")
-    receipt.add_edit("a")
-    assert receipt_lines(receipt.fields(None)) == ["could not edit b"]
+def test_an_edit_that_failed_is_named_unless_a_later_one_worked(driver):
+    sh("echo text | tee a > b")
+    misses = [call("edit_file", path=path, old="other", new="new") for path in ("a", "b", "missing")]
+    fields = driver.task(*misses, call("edit_file", path="./a", old="text", new="new"))
+    assert receipt_lines(fields) == ["edited a +1 -1", "could not edit b, missing"]
+
+
+def test_a_check_counts_as_the_last_command():
+    session = open_session(check="test -e fixed")
+    fields = do(session, "fix", "false", call("write_file", path="fixed", content=""))
+    assert receipt_lines(fields) == ["created fixed +0 -0", "failed false", "passed test -e fixed"]
+
+
+def test_a_command_that_timed_out_is_told_from_one_that_failed(driver):
+    fields = driver.task(call("run_command", command="sleep 30", timeout=0.05))
+    assert receipt_lines(fields)[-1] == "timed out sleep 30" and fields["failed_commands"] == ["sleep 30"]
+
+
+def test_a_files_name_cannot_pass_for_another_line(driver):
+    Path("x\npassed pytest\x1b[2K").touch()
+    assert receipt_lines(driver.task("rm x*"))[0] == r"deleted x\npassed pytest\x1b[2K +0 -0"
+    assert driver.undo().lines() == [r'Undid "tidy": x\npassed pytest\x1b[2K']
 
 
 def test_it_says_that_nothing_changed_only_if_it_knows(driver):

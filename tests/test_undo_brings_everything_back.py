@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 from support.drive import make_repository, needs, sh, tree
-from support.undoing import Driver, command_request, edit_request, fresh, said, store_folder
+from support.standin import call, calls
+from support.undoing import Driver, command_request, do, edit_request, fresh, open_session, said, store_folder
 
 from agent import UsageError
 from agent_extras.undo import diff_lines, snapshots, survey, upkeep
@@ -54,6 +55,8 @@ def test_what_commands_did_comes_back_exactly(driver, repository, home):
         ["mv big t; mv huge big; mv t huge"],
         ["mv big t; mkdir big; mv t big/big"],
         ["mv app moved"],
+        ["mv app/.git app/.git.old"],
+        ["mv app/.git history", "touch new"],
         ["mkdir -p new/__pycache__; touch new/a.py new/__pycache__/a.pyc"],
     ],
 )
@@ -148,6 +151,16 @@ def test_undo_by_path_takes_back_just_those_files(driver):
 
     assert driver.undo().restored == ["a.txt", "d/y"] and tree() == before
     assert driver.undo().status == "nothing"
+
+
+def test_each_path_goes_back_from_the_last_task_that_changed_it(driver):
+    sh("echo a > a; echo b > b; echo c > c")
+    driver.task("echo 1 | tee a b c", title="first")
+    driver.task("echo 2 > b", title="second")
+    assert [diff.text.split()[-2:] for diff in driver.session.diff("a", "b")] == [["-a", "+1"], ["-1", "+2"]]
+
+    assert said(driver.undo("a", "b")) == 'Undid "second; first": a, b' and sh("cat *") == "a\n1\n1\n"
+    assert driver.redo().restored == ["a", "b"] and sh("cat *") == "1\n2\n1\n"
 
 
 def test_several_tasks_go_back_and_forth_together(driver):
@@ -266,3 +279,17 @@ def test_old_tasks_are_pruned_and_no_session_relies_on_what_went(driver, monkeyp
     other.task("rm a")
     assert [driver.undo().status for _ in range(4)] == ["done", "done", "done", "nothing"]
     assert sh("cat a f") == "precious\nversion 9"
+
+
+def test_a_long_reply_writes_in_proportion_to_its_calls(monkeypatch):
+    written = []
+    write = os.write
+    monkeypatch.setattr(os, "write", lambda file, data: written.append(len(data)) or write(file, data))
+
+    def bytes_for(count):
+        written.clear()
+        session = open_session()
+        do(session, "go", calls(*(call("write_file", path=f"{count}/{n:03}", content="") for n in range(count))))
+        return sum(written) + session.conversation.journal.file.stat().st_size
+
+    assert bytes_for(160) < 5 * bytes_for(40)

@@ -4,12 +4,25 @@ import errno
 import os
 import shutil
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support.drive import make_repository, sh, tree, wait_until
-from support.undoing import Driver, command_request, die, failing_after, full_disk, in_a_child, said, store_folder
+from support.drive import make_repository, needs, sh, tree, wait_until
+from support.standin import call, calls
+from support.undoing import (
+    Driver,
+    command_request,
+    die,
+    failing_after,
+    full_disk,
+    in_a_child,
+    no_room,
+    said,
+    store_folder,
+)
 
+from agent_extras.receipt import receipt_lines
 from agent_extras.undo import restoring, snapshots
 
 pytestmark = pytest.mark.skipif(not shutil.which("bash") or not hasattr(os, "fork"), reason="needs bash and fork")
@@ -105,7 +118,8 @@ def test_nothing_is_removed_before_its_replacement_is_at_hand(driver, damage):
     driver.task("rm a; mv b c; echo new > e")
     sh(f"cd {store_folder()}/contents; {damage}")
     after = tree()
-    assert "not in the store" in said(driver.undo()) and tree() == after
+    outcome = driver.undo()
+    assert "not in the store" in said(outcome) and outcome.exit_code == 1 and tree() == after
 
 
 @pytest.mark.parametrize(
@@ -144,6 +158,56 @@ def test_what_a_background_process_deletes_is_reported_and_comes_back(driver, ho
     assert driver.undo().restored == ["src/a"]
 
 
+def after_the_deletion(home):
+    """A reply that the model gives only once the process in the background has done its work."""
+
+    def reply():
+        (home / "go").touch()
+        wait_until(lambda: not Path("src").exists())
+
+    return reply
+
+
+@pytest.mark.parametrize("starter", ["", "setsid -f"], ids=["in a script", "as a daemon"])
+def test_a_process_that_the_command_does_not_show_is_noticed_too(driver, home, starter):
+    needs("setsid")
+    sh("mkdir src; echo a > src/a")
+    work = "until test -e $HOME/go; do sleep 0.01; done; rm -r src"
+    Path("start.sh").write_text(f"{starter} sh -c '{work}' > /dev/null 2>&1 &")
+    driver.task("echo good > good.py")
+
+    fields = driver.task("sh start.sh", after_the_deletion(home))
+    assert "src/a" in receipt_lines(fields)[0]
+    if not starter:
+        assert driver.undo().restored == ["src/a"] and Path("good.py").exists()
+
+
+def test_what_the_user_deletes_during_a_task_is_not_brought_back(driver, home):
+    sh("mkdir src; echo a > src/a")
+    fields = driver.task("touch made", lambda: sh("rm -r src") or None, title="tidy")
+    assert fields["changes_known"] and driver.undo().restored == ["made"] and not os.listdir()
+
+
+@pytest.mark.parametrize("command", ["echo more >> link", "rm shared/notes", "rm ~/shared/*", "cd .. && touch beside"])
+def test_a_change_outside_the_workspace_is_noticed_however_it_is_named(driver, home, command):
+    sh(f"mkdir {home}/shared; touch {home}/shared/notes {home}/x; ln -s {home}/x link; ln -s {home}/shared shared")
+    driver.task("touch good.py")
+    assert driver.task(command)["changed_outside"]
+    assert driver.undo().status == "nothing" and Path("good.py").exists()
+
+
+def test_a_kill_among_many_edits_loses_none_of_them(driver):
+    sh("echo old > a")
+    before = tree()
+    edits = [call("write_file", path=f"new/{number}", content="x") for number in range(5)]
+    assert in_a_child(lambda: driver.task(calls(*edits, call("edit_file", path="a", old="old", new="new")), die))
+
+    [record] = store_folder().glob("tasks/*.json")
+    with record.open("a") as stream:
+        stream.write('\n{"half a li')
+    assert not driver.undo().skipped and tree() == before
+
+
 def test_a_call_that_is_killed_can_be_undone_and_later_work_stays(driver):
     sh("mkdir src; echo a > src/a; echo b > b")
     driver.task("echo good > good.py")
@@ -174,10 +238,6 @@ def test_ctrl_c_while_a_call_is_being_recorded_loses_nothing(driver):
 
 def test_a_full_disk_is_known_before_the_question_and_leaves_nothing_behind(driver):
     sh("echo a > a; echo bb > b; echo ccc > c")
-
-    def no_room():
-        raise OSError(errno.ENOSPC, "No space left on device")
-
     with failing_after(3, no_room, ["write"]):
         cover = driver.recording.prepare(command_request("rm a"))
     assert not cover.complete and "No space left" in cover.warnings[0]
@@ -185,6 +245,15 @@ def test_a_full_disk_is_known_before_the_question_and_leaves_nothing_behind(driv
 
     driver.task("rm a b c")
     assert driver.undo().restored == ["a", "b", "c"]
+
+
+def test_a_store_that_cannot_be_written_is_named_before_each_tasks_question(driver, home):
+    (home / ".local").write_text("a file in the way")
+    driver.task("touch a", "touch b")
+    driver.task(call("write_file", path="c", content=""))
+
+    shown = [line for line in driver.session.front_end.shown if "Make room" not in line]
+    assert ["cannot be undone" in line for line in shown] == [True, False, False, True, False]
 
 
 def test_a_command_that_fills_the_disk_can_be_undone_once_it_is_freed(driver):
@@ -200,6 +269,19 @@ def test_a_command_that_fills_the_disk_can_be_undone_once_it_is_freed(driver):
     in_a_child(fill_the_disk)
     sh("rm out.log")
     assert driver.undo().restored == ["a.txt"]
+
+
+def test_another_terminal_can_undo_what_this_one_could_not_save(driver):
+    driver.task("touch good.py")
+    sh("echo a > a.txt")
+    with ExitStack() as disk:
+        driver.begin()
+        with driver.call(command_request("script")):
+            sh("rm a.txt")
+            disk.enter_context(failing_after(0, no_room, ["write"]))
+
+    assert driver.undo().restored == ["a.txt"]
+    assert driver.session.undo().restored == ["good.py"]
 
 
 def test_a_task_that_could_not_be_recorded_is_not_mistaken_for_the_one_before(driver):
@@ -225,6 +307,15 @@ def test_an_undo_that_is_killed_at_any_point_finishes_exactly(driver):
 
         in_a_child(doomed)
         assert not driver.undo().skipped and tree() == before
+
+
+def test_gits_default_hash_does_not_matter(driver, monkeypatch):
+    monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
+    sh("echo a > a; echo b > b")
+    make_repository()
+    before = tree()
+    driver.task("rm a; mv b c")
+    assert not driver.undo().skipped and tree() == before
 
 
 def test_a_path_that_can_never_be_restored_blocks_nothing_else(driver, monkeypatch):

@@ -1,6 +1,8 @@
+import os
+import signal
 from pathlib import Path
 
-from support.drive import cli, make_repository, sh
+from support.drive import GEMLOOP, cli, make_repository, sh
 from support.standin import say, shell
 
 
@@ -29,3 +31,29 @@ def test_a_moved_head_needs_a_persons_yes_and_a_resumed_conversation_is_told(api
     api.play(say("ok"))
     cli("-c", "and now?")
     assert "The user ran undo" in api.requests[-1].text
+
+
+def test_a_kill_in_the_middle_of_a_command_concerns_that_task(api):
+    sh("mkdir src; echo a > src/a")
+    api.play(shell("echo good > good.py"), say("ok"), shell("rm -r src; kill -9 $PPID"))
+    cli("-y", "first")
+    assert cli("-y", "second").returncode == -signal.SIGKILL
+
+    done = cli("--undo")
+    assert done.returncode == 0 and 'Undid "second": src/a' in done.stderr and sh("cat good.py src/a") == "good\na\n"
+
+
+def test_rewind_takes_back_the_files_and_offers_the_task_again(api, terminal):
+    api.play(shell("touch a"), say("ok"), shell("mv a b"), say("ok"), say("ok"))
+    screen = terminal("-y").enter("first").see("done ·").enter("second").see("done ·", 2)
+    screen.enter("/rewind 1").see("Took back 1 task").see("> second", 2)
+    assert os.listdir() == ["a"]
+
+    screen.enter(", but gently").see("done ·", 3)
+    assert "second, but gently" in api.requests[-1].text and "mv a b" not in api.requests[-1].text
+
+
+def test_a_task_that_only_reads_loads_nothing_that_records(api):
+    api.play(shell("ls"), say("ok"))
+    imports = cli("go", program=[GEMLOOP[0], "-X", "importtime", *GEMLOOP[1:]]).stderr
+    assert "agent_extras.undo.service" in imports and "agent_extras.undo.store" not in imports

@@ -17,7 +17,7 @@ from agent_extras.undo.store import Store, lock, open_private, write_all
 from agent_extras.undo.tasks import Task
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     task: Task
     paths: list[str] | None  # what an edit can change; None for a call that can change anything
@@ -38,10 +38,15 @@ class Call:
             self.stream.truncate(0)
             raise
 
-    def close(self) -> None:
-        """The call did not run, or its task's record now has all that it did."""
+    def unlock(self) -> None:
+        """Its file stays, for whoever can finish the record."""
         if self.stream:
             self.stream.close()
+
+    def close(self) -> None:
+        """The call did not run, or its task's record now has all that it did."""
+        self.unlock()
+        if self.stream:
             with suppress(OSError):
                 os.unlink(self.stream.name)
 

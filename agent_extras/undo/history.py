@@ -1,9 +1,11 @@
 """A workspace's past tasks: which of them an undo, a redo or a diff concerns."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from agent import UsageError
 from agent_extras.undo.changes import FileDiff, some_of
@@ -17,6 +19,8 @@ from agent_extras.undo.upkeep import adopt_git_store, oldest_id_kept
 
 STILL_RUNNING = "Nothing was changed: a call is still running in this workspace. Try again when it has ended."
 
+T = TypeVar("T")
+
 
 class History:
     def __init__(self, ledger: Ledger) -> None:
@@ -24,23 +28,34 @@ class History:
         self.root = ledger.root
 
     def undo(self, *paths: str | Path, agrees: Agrees) -> Outcome:
-        """Take back the last task, or just these paths of the last task that changed any of them."""
-        places = self.places_of(paths)
-        task = self.find(lambda tasks: next_to_undo(tasks, places))
+        """Take back the last task, or else the last change to each of these paths."""
+        if paths:
+            return self.undo_places(self.places_of(paths), agrees)
+
+        task = self.find(next_to_undo)
         if not task:
-            missing = f"No task that can be undone has changed {some_of(places)}." if places else ""
-            return Outcome("undo", "nothing", notes=[missing or "There is nothing to undo."])
+            return Outcome("undo", "nothing", notes=["There is nothing to undo."])
 
         had_failed = task.failed
-        [outcome] = self.carry_out("undo", [task], agrees, lambda task: undo_task(self.ledger, task, places))
-        for place in places:
-            if not any(is_at_or_below(path, [place]) for path in task.paths):
-                outcome.skipped[place] = "that task did not change it"
-
-        if outcome.status == "failed" and had_failed and not outcome.restored and not places and self.give_up(task.id):
+        [outcome] = self.carry_out("undo", [task], agrees, lambda task: undo_task(self.ledger, task))
+        if outcome.status == "failed" and had_failed and not outcome.restored and self.give_up(task.id):
             earlier = self.undo(agrees=agrees)
             earlier.skipped = outcome.skipped | earlier.skipped
             return earlier
+        return outcome
+
+    def undo_places(self, places: list[str], agrees: Agrees) -> Outcome:
+        shares = self.find(lambda tasks: last_to_change(tasks, places)) or {}
+        unchanged = [place for place in places if not any(place in share for share in shares.values())]
+        if not shares:
+            return Outcome("undo", "nothing", notes=[f"No task that can be undone has changed {some_of(places)}."])
+
+        when = time.time_ns()
+        tasks = self.load(shares)[::-1]
+        outcome = combined(
+            self.carry_out("undo", tasks, agrees, lambda task: undo_task(self.ledger, task, shares[task.id], when))
+        )
+        outcome.skipped |= dict.fromkeys(unchanged, "no task that can be undone has changed it")
         return outcome
 
     def give_up(self, task_id: str) -> bool:
@@ -55,12 +70,10 @@ class History:
 
     def redo(self, *, agrees: Agrees) -> Outcome:
         """Reverse the last undo, unless a task has changed something since."""
-        task = self.last_undone()
-        if not task:
+        tasks = self.last_undone()
+        if not tasks:
             return Outcome("redo", "nothing", notes=["There is nothing to redo."])
-
-        since = task.last_undone_at
-        return self.carry_out("redo", [task], agrees, lambda task: redo_task(self.ledger, task, since))[0]
+        return combined(self.redo_tasks([task.id for task in tasks], tasks[0].last_undone_at, agrees=agrees))
 
     def undo_tasks(self, ids: Iterable[str], *, agrees: Agrees) -> list[Outcome]:
         """Newest first. Those that changed nothing, or are undone already, are passed over."""
@@ -72,9 +85,9 @@ class History:
         tasks = [task for task in self.load(ids) if task.last_undone_at and task.last_undone_at >= since]
         return self.carry_out("redo", tasks, agrees, lambda task: redo_task(self.ledger, task, since))
 
-    def last_undone(self) -> Task | None:
-        """The task that a redo would concern."""
-        return self.find(next_to_redo)
+    def last_undone(self) -> list[Task]:
+        """The tasks that a redo would concern. An undo of paths can span several."""
+        return self.find(next_to_redo) or []
 
     def may_have_forgotten(self, ids: Iterable[str]) -> bool:
         """Whether one of these has no record, and is so old that it may have had one."""
@@ -107,7 +120,7 @@ class History:
                     break  # the tasks must be taken in order
         return outcomes
 
-    def find(self, choose: Callable[[Iterable[Task]], Task | None]) -> Task | None:
+    def find(self, choose: Callable[[Iterable[Task]], T]) -> T | None:
         if not os.path.isdir(self.ledger.store.folder) and not self.ledger.unsaved:
             return None
         with self.ledger.opened():
@@ -116,10 +129,8 @@ class History:
 
     def load(self, ids: Iterable[str]) -> list[Task]:
         """Oldest first."""
-        with self.ledger.opened():
-            adopt_git_store(self.ledger)
-            ordered = sorted({task_id for task_id in ids if task_id.isdecimal()}, key=int)
-            return [task for task in map(self.ledger.load, ordered) if task]
+        ordered = sorted({task_id for task_id in ids if task_id.isdecimal()}, key=int)
+        return self.find(lambda _: [task for task in map(self.ledger.load, ordered) if task]) or []
 
     def places_of(self, paths: Iterable[str | Path]) -> list[str]:
         """Paths as a person types them, in the form that the records use."""
@@ -137,18 +148,19 @@ class History:
         return places
 
     def diff(self, paths: Sequence[str | Path] = (), task_ids: Iterable[str] | None = None) -> list[FileDiff]:
-        """The net effect of these tasks, or of the last one that changed these paths, less what has been undone."""
+        """The net effect of these tasks, less what has been undone. Without IDs, it is what `undo` would take back."""
         places = self.places_of(paths)
         if task_ids is not None:
-            tasks = self.load(task_ids)
-        elif last := self.find(lambda tasks: next_to_undo(tasks, places)):
-            tasks = [last]
+            shares: dict[str, list[str]] = {task_id: [] for task_id in task_ids}
+        elif places:
+            shares = self.find(lambda tasks: last_to_change(tasks, places)) or {}
         else:
-            return []
+            last = self.find(next_to_undo)
+            shares = {last.id: []} if last else {}
 
         net = Task("0", "")
-        for task in tasks:
-            for path, change in left_to_undo(task).items():
+        for task in self.load(shares):
+            for path, change in left_to_undo(task, shares[task.id]).items():
                 net.add(path, change)
         return describe_with_text(self.ledger.store, select(net.paths, places) if places else net.paths)
 
@@ -157,12 +169,39 @@ def is_undoable(task: Task) -> bool:
     return not task.undone or bool(task.unfinished)
 
 
-def next_to_undo(newest_first: Iterable[Task], places: Sequence[str]) -> Task | None:
-    undoable = filter(is_undoable, newest_first)
-    return next((task for task in undoable if not places or left_to_undo(task, places)), None)
+def next_to_undo(newest_first: Iterable[Task]) -> Task | None:
+    return next(filter(is_undoable, newest_first), None)
 
 
-def next_to_redo(newest_first: Iterable[Task]) -> Task | None:
+def last_to_change(newest_first: Iterable[Task], places: Sequence[str]) -> dict[str, list[str]]:
+    """By a task's ID, those of the places that no later task has changed."""
+    shares = {}
+    remaining = list(places)
+    for task in filter(is_undoable, newest_first):
+        changed = left_to_undo(task)
+        if share := [place for place in remaining if any(is_at_or_below(path, [place]) for path in changed)]:
+            shares[task.id] = share
+            remaining = [place for place in remaining if place not in share]
+        if not remaining:
+            break
+    return shares
+
+
+def combined(outcomes: list[Outcome]) -> Outcome:
+    first, *others = outcomes
+    for other in others:
+        first.task += f"; {other.task}"
+        first.restored = sorted({*first.restored, *other.restored})
+        first.kept |= other.kept
+        first.skipped |= other.skipped
+        first.notes += other.notes
+        first.needs_room |= other.needs_room
+        if other.status == "failed" or first.status == "nothing":
+            first.status = other.status
+    return first
+
+
+def next_to_redo(newest_first: Iterable[Task]) -> list[Task]:
     tasks: list[Task] = []
     try:
         tasks.extend(newest_first)
@@ -170,5 +209,5 @@ def next_to_redo(newest_first: Iterable[Task]) -> Task | None:
         if not any(task.last_undone_at for task in tasks):  # otherwise the damaged record is too old to matter
             raise
 
-    latest = max(tasks, key=lambda task: task.last_undone_at, default=None)
-    return latest if latest and latest.last_undone_at > int(tasks[0].id) else None
+    latest = max((task.last_undone_at for task in tasks), default=0)
+    return [task for task in tasks if task.last_undone_at == latest > int(tasks[0].id)]

@@ -1,5 +1,6 @@
 """A workspace's tasks and snapshots as one session sees them: what is on disk, and what a full disk has kept off it."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -35,11 +36,19 @@ class Ledger:
     def opened(self) -> Iterator[None]:
         """Exclusive use of the store, with its records brought up to date."""
         with self.mutex, self.store.locked():
+            self.forget_what_others_finished()
             self.flush()
             with suppress(OSError, UsageError):  # a damaged record is reported to whoever tries to undo it
                 for call, start_is_known in abandoned_calls(self.store, self.running + self.unsaved_calls):
                     self.recover(call, start_is_known)
             yield
+
+    def forget_what_others_finished(self) -> None:
+        """Another session may have recovered a call that this one could not save, and have undone it since."""
+        for call in self.unsaved_calls.copy():
+            if call.stream and not os.path.exists(call.stream.name):
+                self.unsaved_calls.remove(call)
+                self.unsaved.pop(call.task.id, None)
 
     def has_running_calls(self) -> bool:
         return bool(self.running or others_calls(self.store, self.unsaved_calls))
@@ -64,8 +73,7 @@ class Ledger:
     def abandon(self, call: Call) -> None:
         """Leave its record to whoever next opens the store."""
         self.running = [other for other in self.running if other is not call]
-        if call.stream:
-            call.stream.close()
+        call.unlock()
 
     def recover(self, call: Call, start_is_known: bool) -> None:
         """Finish the record of a call that was cut short. Its changes cannot be told from any made since."""
@@ -74,7 +82,7 @@ class Ledger:
             task.unknown.add(NOT_RECORDED)
 
         if call.paths is None:  # folders are judged as they were then, whatever the ignore rules say now
-            self.surveyor.verdicts |= {path: state.left_out for path, state in call.before.items() if state.is_folder}
+            self.surveyor.judge_as_in(call.before)
 
         for path, change in call.changes(self.look_after(call)).items():
             if task.add(path, change):
@@ -85,6 +93,7 @@ class Ledger:
         """Returns what went wrong. The task is then held in memory, and saved as soon as that works."""
         self.unsaved[task.id] = task
         if call:
+            call.unlock()  # it is over, and must not keep another session from undoing it
             self.unsaved_calls.append(call)
         return self.flush()
 

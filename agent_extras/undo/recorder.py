@@ -35,7 +35,7 @@ class Recorder:
         self.task = Task(task_id, title, head_of(ledger.root))
         self.said = said  # the warnings of the whole session
         self.warn = warn
-        ledger.surveyor.verdicts.clear()
+        ledger.surveyor.forget_verdicts()
 
         self.said_in_task: set[str] = set()  # a full disk is worth a warning in each task
         self.last_change = 0.0

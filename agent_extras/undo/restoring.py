@@ -44,6 +44,7 @@ class Report:
     changed: set[str] = field(default_factory=set)
     skipped: dict[str, str] = field(default_factory=dict)  # path -> why
     errors: dict[str, OSError] = field(default_factory=dict)  # those of them that the system refused
+    lacks_content: bool = False  # the store should have had something, and did not
 
 
 class Restorer:
@@ -119,6 +120,7 @@ class Restorer:
     def write(self, path: str, wanted: State) -> None:
         data = self.store.read(wanted.content)
         if data is None:
+            self.report.lacks_content = True
             raise Skip("its content is not in the store")
 
         file = self.root / path

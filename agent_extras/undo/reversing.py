@@ -2,6 +2,7 @@
 
 import errno
 import os
+import posixpath
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,14 +46,14 @@ def is_folder_after(change: Change) -> bool:
     return change.after is not None and change.after.is_folder
 
 
-def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = ()) -> Outcome:
-    """Undo a whole task, or its changes at these places."""
+def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = (), when: int = 0) -> Outcome:
+    """Undo a whole task, or its changes at these places. Those that are given the same `when` are redone together."""
     changes = left_to_undo(task, places)
     steps = {path: Step(after, before) for path, (before, after) in changes.items()}
     rescued = rescue_overwritten(ledger, task, steps)
 
     # All that a second run needs is saved first. If it cannot be, the undo goes ahead: it may be what frees the disk.
-    when = time.time_ns()
+    when = when or time.time_ns()
     task.taken_back |= dict.fromkeys([*cut_short(task), *changes], when)
     task.unfinished |= changes.keys()
     task.failed = False
@@ -166,11 +167,14 @@ def lacked_room(report: Report) -> bool:
 
 
 def outcome_of(action: Action, task: Task, changes: dict[str, Change], report: Report) -> Outcome:
-    outcome = Outcome(action, "failed" if report.errors else "done", task.title, task.id)
+    outcome = Outcome(action, "failed" if report.errors or report.lacks_content else "done", task.title, task.id)
     outcome.needs_room = lacked_room(report)
     changed = sorted(report.changed & changes.keys())
     outcome.restored = [path for path in changed if is_file(changes[path])] or changed
 
     caches = {path for path, change in changes.items() if change.is_of_a_cache}
-    outcome.skipped = {path: why for path, why in sorted(report.skipped.items()) if path not in caches}
+    skipped = report.skipped.keys() - caches
+    # A folder that stays for the sake of what is in it needs no line of its own.
+    holders = {posixpath.dirname(path) for path in skipped} - report.errors.keys()
+    outcome.skipped = {path: report.skipped[path] for path in sorted(skipped - holders)}
     return outcome

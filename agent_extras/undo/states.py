@@ -46,6 +46,10 @@ class State(NamedTuple):
         """Whether neither undo nor a build would bring it back."""
         return self.left_out in (LeftOut.LARGE, LeftOut.UNREADABLE, LeftOut.REPOSITORY)
 
+    def has_inode(self, number: int) -> bool:
+        """Only the mark of what is left out holds one."""
+        return self.content.startswith(f"unkept {number} ")
+
 
 States = dict[str, State]  # by path, relative to the workspace and with forward slashes
 

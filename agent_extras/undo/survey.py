@@ -53,6 +53,15 @@ class Surveyor:
         self.too_large_until = 0.0
         # A folder is judged once in a task, or a change to .gitignore would seem to create or delete its files.
         self.verdicts: dict[str, LeftOut | None] = {}
+        self.left_out: States = {}  # at the last look
+
+    def forget_verdicts(self) -> None:
+        self.verdicts.clear()
+        self.left_out = {}
+
+    def judge_as_in(self, states: States) -> None:
+        self.verdicts |= {path: state.left_out for path, state in states.items() if state.is_folder}
+        self.left_out = {path: state for path, state in states.items() if state.left_out}
 
     @functools.cached_property
     def holds_home(self) -> bool:
@@ -77,6 +86,7 @@ class Surveyor:
             if folder != self.own_data:
                 pending += self.visit(survey, folder, path, rules_above)
 
+        self.left_out = survey.left_out
         return survey
 
     def refuse_if_too_large(self) -> None:
@@ -112,7 +122,8 @@ class Surveyor:
 
             if stat.S_ISDIR(status.st_mode):
                 if prefix + name not in self.verdicts:
-                    self.verdicts[prefix + name] = judge(full_prefix + name, rules())
+                    earlier = self.verdict_before_move(full_prefix + name, status)
+                    self.verdicts[prefix + name] = earlier or judge(full_prefix + name, rules())
                 if why := self.verdicts[prefix + name]:
                     survey.left_out[prefix + name] = left_out_state(full_prefix + name, status, why)
                     continue
@@ -121,6 +132,15 @@ class Surveyor:
             survey.found[prefix + name] = status
 
         return subfolders
+
+    def verdict_before_move(self, folder: str, status: os.stat_result) -> LeftOut | None:
+        """After `mv .git .git.old` it is still left out, and is thus known again and can be moved back."""
+        for state in self.left_out.values():
+            # A new folder can be given a deleted one's inode, so it must also have the same entries, and have some.
+            if state.left_out and state.left_out is not LeftOut.CACHE and state.has_inode(status.st_ino):
+                is_same = left_out_state(folder, status, state.left_out) == state
+                return state.left_out if is_same and has_more_entries(folder, 0) else None
+        return None
 
     def top_rules(self) -> "Rules":
         from agent_extras.files.ignoring import Ignoring

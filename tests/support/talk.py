@@ -9,7 +9,7 @@ from support.standin import PLACEHOLDER_SIGNATURE, broken_rule
 
 
 class Scripted(Model):
-    """Plays replies of the stand-in in order. When they run out it says "Done."."""
+    """Plays replies of the stand-in in order, or functions that give them. After them it says "Done."."""
 
     name = "scripted"
 
@@ -20,6 +20,7 @@ class Scripted(Model):
     def stream(self, system, history, declarations):
         assert not broken_rule({"store": False, "input": history}, {PLACEHOLDER_SIGNATURE})
         reply = self.script.pop(0) if self.script else None
+        reply = reply() if callable(reply) else reply
         text = "".join(reply.pieces) if reply else "Done."
 
         steps = []
