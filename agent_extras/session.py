@@ -1,34 +1,27 @@
 """Every capability of gemloop, for any front end or program.
 
 It prints nothing, sets no signal handler and changes no current folder, so several can run at once, on any thread.
-
-a task:  run -> work -> begin_task, the agent's loop (session_agent.py), finish (finishing.py), write_receipt
+A task's steps are in task.py, and those of a request and a call in session_agent.py.
 """
 
 from __future__ import annotations
 
-import inspect
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import tools
-from agent import Event, Notice, Result, ToolCall, Usage, UsageError, explain
+from agent import Event, Notice, ToolCall, Usage, UsageError
 from agent_extras import rewinding
 from agent_extras.accounts import Accounts
-from agent_extras.attachments import attach_path
-from agent_extras.cancelling import POLL_SECONDS
 from agent_extras.commands import is_running
 from agent_extras.compaction import Compactor
 from agent_extras.conversations import Conversation, Resumed, list_saved
 from agent_extras.equipment import further_tools, make_model
 from agent_extras.events import Events
-from agent_extras.finishing import finish
 from agent_extras.front_end import Approve, FrontEnd
 from agent_extras.mcp_servers import Servers, configured_servers, given_servers
 from agent_extras.options import Options
@@ -36,6 +29,7 @@ from agent_extras.permissions import MODES, Mode, Permissions
 from agent_extras.session_agent import CallRecord, SessionAgent
 from agent_extras.settings.keys import Redactor
 from agent_extras.skills import Skill, describe_skills, find_skills
+from agent_extras.task import Task
 from agent_extras.undo import FileDiff, Outcome, Undo
 from tools import Image, Request, Tool
 
@@ -44,8 +38,6 @@ if TYPE_CHECKING:
     from agent_extras.sandbox import Rehearsal, Sandbox
 
 Attachment = str | Path | Image
-
-CLOSING_SECONDS = 10
 
 
 class Session:
@@ -74,7 +66,7 @@ class Session:
         self.options = options = options or make_options(named_options)
         self.front_end = front_end or FrontEnd(approve, agrees)
         self.parent: Session | None = None
-        self.in_task = False
+        self.task: Task | None = None
         self.notices: deque[Notice] = deque()  # that wait for their turn among the events
         self.redact = Redactor(root, saved=options.settings and options.has("keys"))
         self.accounts = Accounts(options)
@@ -83,8 +75,9 @@ class Session:
         self.output_schema = None if options.output_schema is None else make_schema(options.output_schema)
 
         self.make_agent(make_model(options, root, self.warn), tools, root)
-        workspace_ = self.agent.workspace
-        self.permissions = Permissions(options, workspace_, self.front_end, self.undoer, self.sandbox, self.warn)
+        self.permissions = Permissions(
+            options, self.agent.workspace, self.front_end, self.undoer, self.sandbox, self.warn
+        )
         self.agent.approve = self.permissions.decide
         self.equip()
 
@@ -108,9 +101,8 @@ class Session:
 
         self.steering: deque[tuple[str, Sequence[Attachment]]] = deque()
         self.children: list[Session] = []
-        self.task: Events | None = None
-        self.task_thread: threading.Thread | None = None
         self.started = False
+        self.closed = False
         self.exit_stack = ExitStack()
         self.exit_stack.callback(self.conversation.close)
 
@@ -136,8 +128,11 @@ class Session:
 
     def start(self) -> None:
         """Start the sandbox and the MCP servers. `with` and the first task call this. Raises UsageError."""
+        if self.closed:
+            raise RuntimeError("This session is closed.")
         if self.started:
             return
+
         root, options = self.agent.workspace.root, self.options
         self.accounts.check_budget(self.agent.model)
 
@@ -156,15 +151,17 @@ class Session:
 
     def load_model(self) -> None:
         """Do the slow part of the first request early. Any error is left for that request to meet and report."""
-        try:
+        with suppress(Exception):
             getattr(self.agent.model, "load", lambda: None)()
-        except Exception:
-            return
 
     def close(self) -> None:
         """End its commands, servers and sandbox, and finish saving."""
         self.cancel()
-        self.wait_for_task()
+        self.closed = True
+        if self.task:
+            self.task.wait()
+        self.end_abandoned_task(must=False)
+
         for child in self.children.copy():
             child.close()
         if self.parent and self in self.parent.children:
@@ -207,94 +204,19 @@ class Session:
         self.agent.workspace.cancelled.clear()
         if self.parent and self.parent.in_task and self.parent.agent.workspace.cancelled.is_set():
             self.cancel()
-        self.task = self.with_notices(self.do_task(task, attach))
-        return self.task
+        self.task = Task(self, task, attach)
+        return self.task.events
+
+    @property
+    def in_task(self) -> bool:
+        return bool(self.task and self.task.thread)
 
     def end_abandoned_task(self, must: bool = True) -> None:
         """Close a task whose events are no longer taken. One at work raises RuntimeError, if it must end."""
-        if self.task_is_at_work():
-            if not must:
-                return
+        if self.task and not self.task.is_at_work():
+            self.task.events.close()
+        elif self.task and must:
             raise RuntimeError("A task is running in this session. Use steer(), cancel() or child().")
-        if self.task:
-            self.task.close()
-
-    def task_is_at_work(self) -> bool:
-        if self.task and inspect.getgeneratorstate(self.task) == inspect.GEN_RUNNING:
-            return True
-        # It may only be pausing between two events, while its own thread looks at the first.
-        thread = self.task_thread
-        is_elsewhere = thread is not None and thread.is_alive() and thread is not threading.current_thread()
-        return self.in_task and is_elsewhere and not self.agent.workspace.cancelled.is_set()
-
-    def wait_for_task(self) -> None:
-        """A cancelled task on another thread still has its changes to record."""
-        deadline = time.monotonic() + CLOSING_SECONDS * (self.task_thread is not threading.current_thread())
-        while self.task_is_at_work() and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS)
-        self.end_abandoned_task(must=False)
-
-    def do_task(self, task: str, attach: Sequence[Attachment]) -> Events:
-        self.start()
-        agent = self.agent
-        agent.result = Result()
-        self.in_task = True
-        self.task_thread = threading.current_thread()
-        try:
-            yield from self.begin_task(task, attach)
-            yield from agent.run(task)
-            yield from finish(self)
-            while self.waiting and agent.result.stop == "done":  # it came during the check
-                yield from agent.carry_on()
-                yield from finish(self)
-        except KeyboardInterrupt:
-            agent.result.stop = "cancelled"
-        except Exception as error:
-            agent.result.stop = "error"
-            yield Notice(explain(error))
-        finally:
-            self.write_receipt()
-            self.conversation.save_all()
-            self.in_task = False
-
-    def with_notices(self, events: Events) -> Events:
-        """Notices take their place among the events, and the Result is held back until it is final."""
-        with closing(events):
-            for event in events:
-                yield from self.take_notices()
-                if not isinstance(event, Result):
-                    yield event
-        yield from self.take_notices()
-        yield self.agent.result
-
-    def begin_task(self, task: str, attach: Sequence[Attachment]) -> Events:
-        agent = self.agent
-        self.redact.add(agent.model.key)
-        undo_id = None
-        if not (self.parent and self.parent.in_task):  # else its changes and its cost are part of the parent's task
-            undo_id = self.undoer.begin_task(self.redact(task)) if self.undoer else None
-            self.accounts.begin_task(agent.model)
-
-        rewind_news = rewinding.news_of_rewinds(self)
-        self.conversation.begin_task(task, undo_id, agent.model.name)
-        self.compactor.begin_task()
-        agent.calls.clear()
-        agent.working = False
-
-        yield from map(Notice, self.servers.update_tools(agent.tools, agent.workspace.cancelled))
-        undo_news = self.undoer.take_news() if self.undoer and agent.history and not self.parent else ""
-        wanted_form = self.output_schema.instruction if self.output_schema else ""
-        for news in filter(None, [rewind_news, undo_news, wanted_form]):
-            agent.tell(news)
-        yield from agent.take_steering()
-        yield from self.attach(*attach)
-
-    def attach(self, *attachments: Attachment) -> Events:
-        for attachment in attachments:
-            if isinstance(attachment, Image):
-                self.agent.tell("[The user attached this.]", attachment)
-            else:
-                yield from attach_path(self.agent, str(attachment))
 
     def pay_for(self, event: Event) -> None:
         if isinstance(event, Usage):
@@ -455,7 +377,7 @@ class Session:
         vars(child).update(vars(self))
 
         child.parent = self
-        child.in_task = False
+        child.task = None
         child.options = replace(self.options, no_save=True, check=None)
         child.output_schema = None
         child.notices = deque()

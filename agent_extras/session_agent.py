@@ -7,22 +7,23 @@ a call:     ask_permission -> Permissions.decide -> execute -> undo's watch, the
 from __future__ import annotations
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from queue import Empty
 from typing import TYPE_CHECKING, Any
 
 from agent import Agent, Event, Notice, Reply, Result, ToolCall, ToolResult, observe
+from agent_extras.attachments import attach_path
 from agent_extras.cancelling import Helper
 from agent_extras.events import Events, Steer, abridge
 from agent_extras.instructions import FolderInstructions
 from agent_extras.readers.media import LEFT_OUT, limit_media
 from agent_extras.undo import Cover
-from tools import Failure, Interrupted, Json, Request, Tool, ToolError
+from tools import Failure, Image, Interrupted, Json, Request, Tool, ToolError
 
 if TYPE_CHECKING:
-    from agent_extras.session import Session
+    from agent_extras.session import Attachment, Session
 
 SILENCE_NOTICE_SECONDS = 60
 EDIT_TOOLS = ("write_file", "edit_file")
@@ -121,9 +122,16 @@ class SessionAgent(Agent):
             text, attachments = self.session.steering.popleft()
             try:
                 yield Steer(text)
-                yield from self.session.attach(*attachments)
+                yield from self.attach(attachments)
             finally:  # a task that is stopped just now must not lose the message
                 self.tell(text)
+
+    def attach(self, attachments: Sequence[Attachment]) -> Events:
+        for attachment in attachments:
+            if isinstance(attachment, Image):
+                self.tell("[The user attached this.]", attachment)
+            else:
+                yield from attach_path(self, str(attachment))
 
     def tell_of_mode(self) -> None:
         """In a message, since a change to the system instruction would spoil the cache."""

@@ -251,6 +251,8 @@ def test_closing_ends_a_server(api):
         result_of(session)
         assert is_alive(written_pid("pid"))
     assert not is_alive(written_pid("pid"))
+    with pytest.raises(RuntimeError, match="closed"):
+        result_of(session)
 
 
 # Sub-agents
