@@ -19,7 +19,7 @@ from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 
 LIBRARIES = """httpcore2 httpx2 prompt_toolkit rich.console rich.live rich.markdown rich.syntax
-    mcp"""
+    mcp acp jsonschema"""
 
 
 def load_libraries():
