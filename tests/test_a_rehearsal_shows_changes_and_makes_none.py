@@ -83,6 +83,11 @@ def test_secrets_look_empty_and_yet_their_loss_is_shown():
     assert shown(result)[1].startswith("would delete .git/ (") and shown(result)[2] == "would delete .env"
 
 
+def test_a_secret_that_is_a_named_pipe_looks_empty_too():
+    os.mkfifo(".env")
+    assert preview("cat .env", timeout=5).exit_code == 0
+
+
 def test_it_has_no_network_and_can_write_nowhere_else(work, home, monkeypatch):
     sh(f"echo hush > {home}/notes; ln -s {home} link")
     monkeypatch.setenv("SERVICE_TOKEN", "hush")

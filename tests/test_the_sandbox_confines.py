@@ -185,6 +185,21 @@ def test_what_read_file_asks_about_is_hidden_and_nothing_more(work):
     assert {work / ".aws", work / "credentials", work / "app/tls.key"} <= Sandbox(work).hidden_paths()
 
 
+def test_hiding_secrets_breaks_nothing_else(monkeypatch):
+    sh("ln -s /dev/null .env")
+    for name, value in {"COUNT": "1", "KEY_0": "http.extraHeader", "VALUE_0": "hush"}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    with sandboxed() as run:
+        output = run("echo a >/dev/null && git config --list && env")
+    assert output.startswith("Exit code 0") and "hush" not in output
+
+
+def test_more_secrets_than_can_be_hidden_are_named_as_the_cause():
+    sh("touch {1..3100}.pem")
+    with pytest.raises(UsageError, match="named like secrets"), sandboxed():
+        pass
+
+
 def test_a_hidden_folder_takes_no_writes_and_keeps_its_name():
     sh("mkdir credentials secrets .aws; touch credentials/prod.json secrets/token")
     before = tree()

@@ -22,6 +22,7 @@ FORBIDDING_SETTINGS = [  # the setting, the value that forbids, and what to say
     ("user/max_user_namespaces", "0", SWITCHED_OFF.format("user.max_user_namespaces=15000")),
 ]
 LIKELY_CAUSES = f"It needs unprivileged user namespaces, which containers often forbid. Or it may be that {APPARMOR}"
+TOO_MANY_SECRETS = "It cannot hide more than about 2,900 files that are named like secrets. Start in a smaller folder."
 
 
 def identity() -> list[str]:
@@ -44,6 +45,9 @@ def variables() -> list[str]:
 def explain_failure(complaint: str) -> str:
     """What bubblewrap said, which seldom names the cause, and then the cause and the remedy."""
     said = complaint.strip().removesuffix(".")
+    if "maximum number of arguments" in said:
+        return f"{said}. {TOO_MANY_SECRETS}"
+
     for setting, forbidding, advice in FORBIDDING_SETTINGS:
         with suppress(OSError):
             if (KERNEL_SETTINGS / setting).read_text().strip() == forbidding:

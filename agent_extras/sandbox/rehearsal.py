@@ -146,7 +146,8 @@ def confinement(overlay: Overlay, view: View) -> list[str]:
     """As in the sandbox, except that .git and secrets can be changed, since the changes are what a person must see."""
     covered = []
     for secret in find_guarded(view.root).secrets:
-        if secret.is_relative_to(view.root) and os.access(secret, os.R_OK):
+        # Password managers serve a .env through a named pipe, which only a mount can make look empty.
+        if secret.is_relative_to(view.root) and os.access(secret, os.R_OK) and not secret.is_fifo():
             overlay.mask(secret)
         else:
             covered.append(secret)

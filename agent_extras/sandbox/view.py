@@ -97,7 +97,8 @@ def find_guarded(root: Path) -> Guarded:
         folders[:] = [name for name in folders if name != ".git" and name not in secret_folders]
         secret_files = secrets_among(folder, files, root)
         places = (Path(os.path.realpath(os.path.join(folder, name))) for name in [*secret_folders, *secret_files])
-        guarded.secrets += filter(os.path.exists, places)
+        # A link to /dev/null holds no secret, and to cover that would break every `>/dev/null`.
+        guarded.secrets += [place for place in places if os.path.exists(place) and str(place) != os.devnull]
 
         # These may be secret only by their folder's name, so the folder must not be renamed.
         if secret_files and is_secret(folder) and folder != str(root):
