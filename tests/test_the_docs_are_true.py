@@ -139,15 +139,16 @@ def test_the_settings_examples_are_accepted(api):
     assert cli("go").returncode == 0 and api.requests[0].body["model"] == "gemini-3.5-flash-lite"
 
 
-def test_help_and_the_reference_agree(terminal, monkeypatch):
-    reference = (ROOT / "docs/reference.md").read_text()
-    in_repl = re.findall(r"(?m)^(/[a-z]+) ", terminal().enter("/help").see("Alt+Enter").text)
+def test_help_and_the_manual_agree(terminal, monkeypatch):
+    manual = (ROOT / "docs/reference.md").read_text() + (ROOT / "docs/terminal.md").read_text()
+    in_repl = re.findall(r"(?m)^ *(/[a-z]+) ", terminal(rows=50).enter("/help").see("Alt+Enter").text)
     monkeypatch.setenv("COLUMNS", "300")
-    shown = cli("--help").stdout.split("options:")[1]
-    rows = re.findall(r"(?m)^\| (`[-/][^|]*)\|(.*)", reference)
+    shown = cli("--help").stdout
+    rows = re.findall(r"(?m)^\| (`[-/].*?) \| (.*)", manual)
+
     flags, defaults = r"(?<![\w-])--?[a-z][a-z-]*", r"default: ([\w-]+)"
     assert set(re.findall(flags, shown)) == {flag for row, _ in rows for flag in re.findall(flags, row)}
-    assert re.findall(defaults, shown) == re.findall(defaults, str(rows))
+    assert sorted(re.findall(defaults, shown)) == sorted(re.findall(defaults, str(rows)))
     assert set(in_repl) == {name for row, _ in rows for name in re.findall(r"/[a-z]+", row)}
 
 
