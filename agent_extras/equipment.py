@@ -13,6 +13,7 @@ from agent import DEFAULT_MODEL, Gemini, Model, UsageError
 from agent_extras.gemini.client import on_vertex
 from agent_extras.gemini.models import DirectGemini, SdkGemini
 from agent_extras.options import Options
+from agent_extras.permissions import RUN_OUTSIDE
 from agent_extras.settings.keys import find_key
 from tools import Request, Tool, Workspace
 
@@ -94,4 +95,4 @@ def run_outside_sandbox(command: str, timeout: float = 120, *, workspace: Worksp
 
 
 def ask_to_leave_sandbox(workspace: Workspace, command: str, **_: object) -> Request:
-    return Request("tool", "Run OUTSIDE the sandbox", command, reach="outside", command=command)
+    return Request("tool", RUN_OUTSIDE, command, reach="outside", command=command)

@@ -321,6 +321,8 @@ class Session:
         """Rehearse a request's command on a throw-away overlay. Raises CannotRehearse, having run nothing."""
         from agent_extras.sandbox import rehearse
 
+        if not self.in_task:
+            self.agent.workspace.cancelled.clear()
         return rehearse(request.command, self.agent.workspace.root, self.agent.workspace.cancelled)
 
     # Going back
@@ -388,6 +390,9 @@ class Session:
         child.agent.approve = parent.approve_midway
         for name in ("launcher", "confined", "readable"):
             setattr(child.agent.workspace, name, getattr(parent.workspace, name))
+
+        if self.sandbox:  # the parent's launcher is another while it runs a command outside
+            child.agent.workspace.launcher = self.sandbox.argv
 
         self.children.append(child)
         return child
