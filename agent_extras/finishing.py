@@ -24,6 +24,7 @@ def finish(session: Session) -> Events:
     """Send the model back to work for as long as there is an objection, and a chance left."""
     agent, check = session.agent, session.options.check
     objections: Counter[str] = Counter()
+    agent.result.extra.pop("output", None)  # a late message may have led to a further answer
 
     while agent.result.stop == "done":
         objection = (yield from run_check(session)) or (yield from validate_answer(session))

@@ -5,7 +5,7 @@ import pytest
 from support.drive import cli, events_of
 from support.standin import StandIn, call, say, shell
 
-from agent import UsageError
+from agent import Notice, UsageError
 from agent_extras.output_schema import OutputSchema
 from agent_extras.session import Session
 
@@ -54,6 +54,20 @@ def test_the_check_comes_first_and_is_run_again_after_a_misfit(api):
     api.play(good, shell("touch ok"), say("Done!"), good)
     result = run(check="test -e ok")
     assert (result.stop, result.extra["check"], result.extra["output"]) == ("done", "passed", {"count": 1})
+
+
+def test_a_late_message_leaves_no_earlier_output_behind(api):
+    api.play(say('{"count": 1}'), say("No."))
+    with Session(output_schema=SCHEMA, check="true") as session:
+        for event in session.run("Count"):
+            if event == Notice("The check passed.") and len(api.requests) == 1:
+                session.steer("Count again")
+    assert event.stop == "invalid_output" and "output" not in event.extra
+
+
+def test_formats_are_checked():
+    with pytest.raises(ValueError, match="not a 'date'"):
+        OutputSchema({"format": "date"}).parse('"2026-02-30"')
 
 
 def test_each_task_of_a_conversation_gets_its_own_output(api):
