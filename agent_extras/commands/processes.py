@@ -7,7 +7,7 @@ from contextlib import suppress
 import tools
 from tools import Process
 
-GRACE_SECONDS = 1.0
+GRACE_SECONDS = 0.7  # so that cancelling takes less than a second
 
 
 def is_running(process: Process) -> bool:
@@ -16,7 +16,7 @@ def is_running(process: Process) -> bool:
 
 
 def end_processes(processes: list[Process]) -> None:
-    """Politely at first, so that programs can clean up. After a second, or a second Ctrl-C, by force."""
+    """Politely at first, so that programs can clean up. After a moment, or a second Ctrl-C, by force."""
     with suppress(KeyboardInterrupt):
         tools.end_processes(processes, force=False)
         deadline = time.monotonic() + GRACE_SECONDS

@@ -54,9 +54,10 @@ class View:
         layers += self.cover(covered)
 
         # Last, since other folders had to be mounted inside these. A write must fail, and not seem to work.
-        for place in [*self.hidden, *covered]:
-            is_buried = any(other in place.parents for other in covered)
-            if os.path.isdir(place) and place != self.root and not is_buried:
+        covered_folders = set(filter(os.path.isdir, covered))
+        for place in filter(os.path.isdir, [*self.hidden, *covered]):
+            is_buried = not covered_folders.isdisjoint(place.parents)
+            if place != self.root and not is_buried:
                 layers += ["--remount-ro", str(place)]
         return layers
 
