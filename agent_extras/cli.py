@@ -4,7 +4,8 @@ import argparse
 import importlib
 import logging
 import os
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, redirect_stdout
 from typing import cast
 
 from agent import App, UsageError
@@ -17,8 +18,9 @@ def make_app(argv: list[str], exit_stack: ExitStack) -> App:
     names = user_extras.chosen_names(no_extras="--no-extras" in argv)
     without = user_extras.BUILT_IN.difference(names)
     parser = flags.make_parser(without)
-    extras = user_extras.load(names) if "--no-extras" not in argv else []
-    user_extras.add_arguments(extras, parser)
+    with redirect_stdout(sys.stderr):  # stdout may be for a program
+        extras = user_extras.load(names) if "--no-extras" not in argv else []
+        user_extras.add_arguments(extras, parser)
 
     args = cast(argparse.Namespace, flags.parse(parser, argv, without))
     args.extras = set(names)

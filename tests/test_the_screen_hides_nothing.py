@@ -19,6 +19,12 @@ def write(path, content="x\n"):
     return call("write_file", path=path, content=content)
 
 
+def after(code):
+    """The command that runs gemloop once this code has run."""
+    imports = f"import sys; sys.path.insert(0, {str(ROOT)!r}); import agent"
+    return [sys.executable, "-c", f"{imports}\n{code}\nsys.exit(agent.main())"]
+
+
 def do_tasks(screen, api, *names):
     """One task for each name, which creates a file of that name."""
     for name in names:
@@ -64,9 +70,7 @@ def test_output_and_a_long_diff_go_to_the_pager(terminal, api, home, monkeypatch
 
 
 def test_the_bell_rings_after_a_long_task(terminal, api):
-    code = f"import sys; sys.path.insert(0, {str(ROOT)!r}); import agent; from agent_extras.terminal import app; "
-    code += "app.LONG_TASK_SECONDS = 0; agent.main(['go'])"
-    screen = terminal("-c", code, program=[sys.executable])
+    screen = terminal("go", program=after("from agent_extras.terminal import app; app.LONG_TASK_SECONDS = 0"))
     assert screen.exit_code() == 0 and screen.raw.count(b"\a") == 1
 
 
@@ -87,6 +91,27 @@ def test_no_extras_keeps_its_terse_look(terminal, api):
         "  ✓ Exit code 0\n  (no output)\n**ok**\ndone · steps 2"
     )
     assert screen.text.endswith(" s\n>") and "/undo" not in screen.enter("/help").see("/exit").text
+
+
+def test_the_comforts_can_be_switched_off_by_name(terminal, api):
+    names = ["markdown", "drafts", "attachments", "introspection", "receipt"]
+    program = after(f"from agent_extras import EXTRAS\nfor name in {names}: EXTRAS.remove(name)")
+    Path("notes").write_text("NOTED")
+    api.play(write("f"), say("**ok**"))
+
+    screen = terminal("-y", program=program).enter("!see @notes").see("**ok**").see("done ·")
+    screen.enter("/tools").see("no /tools").enter("/rewind 1").see("> !see @notes", 2)
+
+    assert "NOTED" not in api.requests[0].text and b"Esc stops" not in screen.raw
+    assert "created f" not in screen.text and os.listdir() == ["notes"]
+
+
+def test_steering_needs_no_line_editor(terminal, api):
+    api.play(shell("echo wai''ting; until [ -e go ]; do sleep 0.05; done"), say("ok"))
+    screen = terminal("-y", program=after("from agent_extras import EXTRAS; EXTRAS.remove('line_editor')"))
+    screen.enter("go").see("waiting").keys("and this\r").see("waiting: and this")
+    Path("go").touch()
+    assert "context" not in screen.see("done ·").text and "and this" in api.requests[1].text
 
 
 # Going back
@@ -209,6 +234,13 @@ def test_closing_the_terminal_exits_129(terminal, api, either, moment):
     screen.child.ptyproc.fileobj.close()
     wait_until(lambda: not screen.child.isalive())
     assert screen.child.exitstatus == 129 and (moment != "command" or not is_alive(pid))
+
+
+def test_sigterm_at_the_prompt_leaves_the_terminal_as_it_was(terminal, either):
+    screen = terminal(*either).at_prompt()
+    screen.child.kill(signal.SIGTERM)
+    assert screen.exit_code() == 143 and shows_its_cursor(screen)
+    assert screen.raw.rfind(b"\x1b[?2004l") > screen.raw.rfind(b"\x1b[?2004h")
 
 
 def test_the_wait_for_a_silent_pipe_can_be_interrupted():

@@ -14,7 +14,7 @@ from agent_extras.commands import last_output
 from agent_extras.conversations.listing import one_line, shorten
 from agent_extras.terminal.answers import choice_in, choice_rows
 from agent_extras.terminal.diffs import diff_rows
-from agent_extras.terminal.resuming import choose_and_resume, show_last_exchange
+from agent_extras.terminal.resuming import choose_conversation, show_last_exchange
 from agent_extras.undo import diff_lines
 
 if TYPE_CHECKING:
@@ -144,4 +144,5 @@ class Commands:
         return "keep"
 
     def resume(self, choice: str) -> None:
-        show_last_exchange(choose_and_resume(self.session, self.terminal, choice), self.terminal)
+        if choice := choice or choose_conversation(self.session, self.terminal):
+            show_last_exchange(self.session.resume(choice), self.terminal)

@@ -75,15 +75,15 @@ class Person(FrontEnd):
                 dialogue.say(f"  Remembered for this workspace: {prefixes_of(question)}. /allow lists and revokes.")
                 return Answer("remember")
             case "remember":
-                dialogue.say(NOTHING_TO_REMEMBER, "yellow")
+                dialogue.say(NOTHING_TO_REMEMBER, "bold")
             case "preview" if question.can_preview:
                 self.preview(question, dialogue)
             case "preview":
-                dialogue.say("Previews are switched off." if question.request.command else NOTHING_TO_PREVIEW, "yellow")
+                dialogue.say("Previews are switched off." if question.request.command else NOTHING_TO_PREVIEW, "bold")
             case _ if COMMAND.match(typed):
-                dialogue.say("A command cannot run while a question waits. Answer first, or press Ctrl-C.", "yellow")
+                dialogue.say("A command cannot run while a question waits. Answer first, or press Ctrl-C.", "bold")
             case _ if is_near_miss(typed):
-                dialogue.say(NOT_AN_ANSWER, "yellow")
+                dialogue.say(NOT_AN_ANSWER, "bold")
             case _:
                 return Answer("no", f"The user says: {typed}")
         return None
@@ -95,7 +95,7 @@ class Person(FrontEnd):
             with self.terminal.working("Rehearsing"):
                 lines = self.app.session.preview(question.request).lines()
         except CannotRehearse as error:
-            lines = [(f"There is no preview, and nothing has run. {error}", "yellow")]
+            lines = [(f"There is no preview, and nothing has run. {error}", "bold")]
 
         for text, style in lines:
             dialogue.say(text, style)

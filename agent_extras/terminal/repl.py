@@ -139,7 +139,7 @@ class Repl:
                     break
                 if self.app.is_command(typed) or not is_near_miss(typed):
                     return typed
-                dialogue.say("That is not taken as an answer. Type one of the letters.", "yellow")
+                dialogue.say("That is not taken as an answer. Type one of the letters.", "bold")
         return ""
 
     # What the live input's keys act on. These run on its thread.

@@ -9,6 +9,7 @@ from agent_extras.conversations import Resumed, list_saved
 from agent_extras.conversations.listing import SHORT_ID, one_line, saved_files
 from agent_extras.events import abridge
 from agent_extras.session import Session
+from agent_extras.terminal.calls import shorten
 from agent_extras.terminal.transcript import Transcript
 
 if TYPE_CHECKING:
@@ -21,7 +22,9 @@ TASK_LINES, ANSWER_LINES = 6, 40
 def resume_by_flags(app: TerminalApp) -> Resumed | None:
     """For --resume and --continue."""
     if app.args.resume is not None:
-        resumed = choose_and_resume(app.session, app.terminal, app.args.resume)
+        if not (choice := app.args.resume or choose_conversation(app.session, app.terminal)):
+            raise UsageError("None was chosen. --resume ID takes one up.")
+        resumed = app.session.resume(choice)
     elif not app.args.latest:
         return None
     elif saved_files(app.agent.workspace.root):
@@ -35,10 +38,8 @@ def resume_by_flags(app: TerminalApp) -> Resumed | None:
     return resumed
 
 
-def choose_and_resume(session: Session, screen: Transcript, choice: str) -> Resumed:
-    if choice:
-        return session.resume(choice)
-
+def choose_conversation(session: Session, screen: Transcript) -> str:
+    """Its number or ID, or "" for none."""
     root = session.agent.workspace.root
     if not (saved := list_saved(root, LISTED)):
         raise UsageError("This workspace has no saved conversation.")
@@ -49,13 +50,11 @@ def choose_and_resume(session: Session, screen: Transcript, choice: str) -> Resu
     if older := len(saved_files(root)) - len(saved):
         screen.say(f"There are {older} older ones, with the numbers that follow.")
 
-    if not (choice := screen.ask("Which one (number or ID)?") or ""):
-        raise UsageError("None was chosen. --resume ID takes one up.")
-    return session.resume(choice)
+    return screen.ask("Which one (number or ID)?") or ""
 
 
 def announce(resumed: Resumed, screen: Transcript) -> None:
-    screen.say(f"Resumed {resumed.id}: {one_line(resumed.first_task)[:50]}")
+    screen.say(f"Resumed {resumed.id}: {shorten(one_line(resumed.first_task), 48)}")
     if resumed.came_from:
         screen.say(f"It was last used in {resumed.came_from}, and goes on here.", "yellow")
 
