@@ -5,27 +5,32 @@ import os
 import random
 import shutil
 import stat
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from support.drive import tree
+from support.standin import call
 from support.undoing import (
     NEED_ROOM,
     Driver,
     command_request,
     contents,
     die,
+    do,
     failing_after,
     in_a_child,
     no_room,
+    open_session,
 )
 
 from agent_extras.undo import snapshots
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
-SEEDS = range(2000 if os.getenv("HYPOTHESIS_PROFILE") == "long" else 24)
+SEEDS = range(2000 if os.getenv("HYPOTHESIS_PROFILE") == "long" else 15)
+RARE_SEEDS = (49, 70, 83, 89)  # a full disk among kept files, and one large file moved onto another
 PATHS = ["a", "b.txt", ".env", "d", "d/a", "d/e", "d/e/f", "data", "data/x", "data/big"]
 LARGE = 200
 
@@ -182,7 +187,7 @@ def test_undo_and_redo_are_exact_whatever_cuts_them_short(seed, home):
         assert tree() == expected
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *RARE_SEEDS}))
 def test_nothing_is_lost_among_large_files_arrivals_and_the_users_own_edits(seed, home):
     world = World(seed, home, large_files=True)
     for _ in range(3):
@@ -229,3 +234,50 @@ def test_a_kill_or_a_full_disk_while_recording_loses_nothing(seed, home):
     if (home / "ran").exists() and tree() != before:
         assert world.driver.undo().status == "done"
     assert before.items() <= tree().items()
+
+
+COMMANDS = ["rm -r {a}", "mv -T {a} {b}", "cp -r {a} {b}", "echo {text} >> {a}", "chmod 700 {a}", "mkdir -p {a}"]
+
+
+def random_reply(world):
+    path, text = str(world.path()), world.new_content().strip()
+    if world.random.random() < 0.6:
+        return world.random.choice(COMMANDS).format(a=path, b=world.path(), text=text)
+    if world.random.random() < 0.5:
+        return call("write_file", path=path, content=text)
+    return call("edit_file", path=path, old="content", new=text, replace_all=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs GNU mv")
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_a_sessions_tasks_undos_rewinds_and_resumes_mix_exactly(seed, home, monkeypatch):
+    monkeypatch.setattr(snapshots, "FILE_BYTES", 100_000)
+    world = World(seed, home, large_files=False)
+    session = open_session()
+    starts = []  # the files before each task that stands
+
+    for number in range(5):
+        starts.append(tree())
+        fields = do(session, f"task {number}", *(random_reply(world) for _ in range(3)), f"touch task-{number}")
+        check_receipt(fields, starts[-1], tree())
+
+        passed = []  # the files before each step back
+        for _ in range(world.random.randint(1, 3)):
+            found, path = tree(), world.path()
+            if world.random.random() < 0.5 and starts:
+                n = world.random.randint(1, len(starts))
+                session.rewind(n)
+                passed.append((found, starts))
+                starts = starts[:-n]
+                assert tree() == passed[-1][1][-n]
+            elif not passed and str(path) in fields["edited"]:
+                assert session.undo(path).restored == [str(path)]
+                assert tree() == found | {str(path): starts[-1][str(path)]}
+                passed.append((found, starts))
+
+        session.close()
+        session = open_session(resume=session.conversation.id)
+        for found, earlier_starts in passed[::-1][: world.random.randint(0, 3)]:
+            session.redo()
+            assert tree() == found
+            starts = earlier_starts

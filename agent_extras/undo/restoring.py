@@ -5,6 +5,7 @@ only if it is what the task left, the store holds it, and it is not the only cop
 or, if it is in the way, is renamed.
 """
 
+import errno
 import os
 import shutil
 import stat
@@ -19,6 +20,7 @@ from agent_extras.undo.states import LeftOut, State, content_of, is_behind_link,
 from agent_extras.undo.store import Store
 from agent_extras.undo.survey import CACHES
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 CHANGED_SINCE = "someone else has changed it"
 ONLY_COPY = "it may be the only copy"
 NOT_STORED = {
@@ -45,6 +47,11 @@ class Report:
     skipped: dict[str, str] = field(default_factory=dict)  # path -> why
     errors: dict[str, OSError] = field(default_factory=dict)  # those of them that the system refused
     lacks_content: bool = False  # the store should have had something, and did not
+
+    @property
+    def lacked_room(self) -> bool:
+        """That passes, so no path is given up for it."""
+        return any(error.errno in NO_ROOM for error in self.errors.values())
 
 
 class Restorer:
@@ -168,6 +175,9 @@ class Restorer:
             if self.is_folder(path) or not will_overwrite:
                 self.delete(path)
         except Skip:
+            expected = self.steps[path].expected
+            if expected and expected.content in self.homeless and self.report.lacked_room:
+                raise  # the next run can take it home, and then nothing is in the way
             if path not in self.kept or self.exists(self.kept[path]):
                 self.kept[path] = free_name(self.root, path)
             os.rename(self.root / path, self.root / self.kept[path])

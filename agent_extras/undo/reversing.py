@@ -1,17 +1,17 @@
 """Undo and redo of one task: the steps to take, and how its record follows what they did."""
 
-import errno
 import os
 import posixpath
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from agent_extras.undo.describing import is_file, moves_in
 from agent_extras.undo.disk import free_name, holds
 from agent_extras.undo.ledger import Ledger
 from agent_extras.undo.reports import Action, Outcome
-from agent_extras.undo.restoring import Report, Restorer, Step
+from agent_extras.undo.restoring import NO_ROOM, Report, Restorer, Step
 from agent_extras.undo.states import Change, LeftOut, left_out_state, status_of
 from agent_extras.undo.tasks import Task
 
@@ -63,11 +63,11 @@ def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = (), when: int 
     report = Restorer(ledger.store, steps, task.only_copies(), task.kept).run()
 
     task.kept = {path: name for path, name in task.kept.items() if os.path.lexists(ledger.root / name)}
-    task.untouched = (task.untouched - changes.keys()) | (report.skipped.keys() & changes.keys())
+    task.untouched = (task.untouched - changes.keys()) | ((report.skipped.keys() & changes.keys()) - report.changed)
     task.unfinished -= changes.keys()
     if report.errors:  # one failure can be the reason why other paths were skipped
         task.unfinished |= report.skipped.keys() & changes.keys()
-    task.failed = bool(report.errors) and not lacked_room(report)
+    task.failed = bool(report.errors) and not report.lacked_room
     if not places or not (left_to_undo(task) or task.outside or task.unknown):
         task.undone = when
     ledger.save(task)
@@ -121,14 +121,18 @@ def redo_task(ledger: Ledger, task: Task, since: int) -> Outcome:
     steps = {path: Step(*change) for path, change in changes.items()}
     return_what_was_kept(ledger.root, task, steps)
 
+    # Unlike an undo, a redo can wait for room, and off the record it could not be finished exactly.
+    error = ledger.save(replace(task, unfinished=task.unfinished | changes.keys(), failed=False))
+    if error and error.errno in NO_ROOM:
+        ledger.save(task)
+        return Outcome("redo", "failed", task.title, task.id, needs_room=True)
     task.unfinished |= changes.keys()
     task.failed = False
-    ledger.save(task)
 
     kept: dict[str, str] = {}
     report = Restorer(ledger.store, steps, (), kept).run()
 
-    to_retry = set(report.skipped) if lacked_room(report) else set()
+    to_retry = set(report.skipped) if report.lacked_room else set()
     for path in set(paths) - to_retry:
         del task.taken_back[path]
         task.kept.pop(path, None)
@@ -161,14 +165,9 @@ def return_what_was_kept(root: Path, task: Task, steps: dict[str, Step]) -> None
             steps |= {name: Step(state, None) for name, state in zip(names, task.overwritten[path], strict=False)}
 
 
-def lacked_room(report: Report) -> bool:
-    """That passes, so no path is given up for it."""
-    return any(error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) for error in report.errors.values())
-
-
 def outcome_of(action: Action, task: Task, changes: dict[str, Change], report: Report) -> Outcome:
     outcome = Outcome(action, "failed" if report.errors or report.lacks_content else "done", task.title, task.id)
-    outcome.needs_room = lacked_room(report)
+    outcome.needs_room = report.lacked_room
     changed = sorted(report.changed & changes.keys())
     outcome.restored = [path for path in changed if is_file(changes[path])] or changed
 
