@@ -30,7 +30,7 @@ from agent_extras.undo import snapshots
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 SEEDS = range(2000 if os.getenv("HYPOTHESIS_PROFILE") == "long" else 15)
-RARE_SEEDS = (49, 70, 83, 89)  # a full disk among kept files, and one large file moved onto another
+RARE_SEEDS = (49, 70, 83, 179, 256, 283, 296)  # trouble among kept files and folders, and among large files
 PATHS = ["a", "b.txt", ".env", "d", "d/a", "d/e", "d/e/f", "data", "data/x", "data/big"]
 LARGE = 200
 

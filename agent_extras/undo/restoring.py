@@ -61,6 +61,7 @@ class Restorer:
         self.steps = dict(sorted(steps.items()))  # a folder comes before what is in it
         self.only_copies = only_copies
         self.kept = kept  # where what is in a path's way goes, or has gone
+        self.cannot_keep: OSError | None = None  # why those names are not on record, so that nothing may be renamed
         self.report = Report()
         self.placed: set[str] = set()  # contents that are back where they belong
         self.homeless: set[str] = set()  # contents that could not be put there
@@ -178,6 +179,8 @@ class Restorer:
             expected = self.steps[path].expected
             if expected and expected.content in self.homeless and self.report.lacked_room:
                 raise  # the next run can take it home, and then nothing is in the way
+            if self.cannot_keep:
+                raise self.cannot_keep from None
             if path not in self.kept or self.exists(self.kept[path]):
                 self.kept[path] = free_name(self.root, path)
             os.rename(self.root / path, self.root / self.kept[path])

@@ -58,12 +58,15 @@ def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = (), when: int 
     task.unfinished |= changes.keys()
     task.failed = False
     reserve_names(ledger.root, task, steps)
-    ledger.save(task)
+    error = ledger.save(task)
 
-    report = Restorer(ledger.store, steps, task.only_copies(), task.kept).run()
+    restorer = Restorer(ledger.store, steps, task.only_copies(), task.kept)
+    restorer.cannot_keep = error if error and error.errno in NO_ROOM else None
+    report = restorer.run()
 
     task.kept = {path: name for path, name in task.kept.items() if os.path.lexists(ledger.root / name)}
-    task.untouched = (task.untouched - changes.keys()) | ((report.skipped.keys() & changes.keys()) - report.changed)
+    task.untouched -= changes.keys()
+    task.untouched |= {path for path in report.skipped.keys() & changes.keys() if not has_left(ledger, task, path)}
     task.unfinished -= changes.keys()
     if report.errors:  # one failure can be the reason why other paths were skipped
         task.unfinished |= report.skipped.keys() & changes.keys()
@@ -82,6 +85,12 @@ def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = (), when: int 
     if not (could_help or report.changed or report.errors):
         outcome.status = "nothing"
     return outcome
+
+
+def has_left(ledger: Ledger, task: Task, path: str) -> bool:
+    """Whether something unstored, which the task had moved onto this path, is gone from there. Redo must fetch it."""
+    after = task.paths[path].after
+    return bool(after and after.left_out and not holds(ledger.root / path, after))
 
 
 def cut_short(task: Task) -> list[str]:
@@ -120,6 +129,9 @@ def redo_task(ledger: Ledger, task: Task, since: int) -> Outcome:
     changes = {path: task.paths[path] for path in paths if path not in task.untouched}
     steps = {path: Step(*change) for path, change in changes.items()}
     return_what_was_kept(ledger.root, task, steps)
+    for path, names in task.rescued.items():
+        if path in paths or path not in task.paths:
+            steps |= {name: Step(state, None) for name, state in zip(names, task.overwritten[path], strict=False)}
 
     # Unlike an undo, a redo can wait for room, and off the record it could not be finished exactly.
     error = ledger.save(replace(task, unfinished=task.unfinished | changes.keys(), failed=False))
@@ -157,12 +169,11 @@ def return_what_was_kept(root: Path, task: Task, steps: dict[str, Step]) -> None
             state = left_out_state(root / name, status, LeftOut.LARGE)  # which makes it a thing to move, not copy
             steps[name] = Step(state, None)
             steps[path] = Step(before, state)
+            for inner in [inner for inner in steps if inner.startswith(path + "/")]:
+                if os.path.lexists(root / (name + inner.removeprefix(path))):
+                    del steps[inner]  # it comes back with its folder
         elif path in task.unfinished and before and os.path.lexists(root / path) and not holds(root / path, before):
             del steps[path]  # a redo that was cut short has moved it back already
-
-    for path, names in task.rescued.items():
-        if path in steps or path not in task.paths:
-            steps |= {name: Step(state, None) for name, state in zip(names, task.overwritten[path], strict=False)}
 
 
 def outcome_of(action: Action, task: Task, changes: dict[str, Change], report: Report) -> Outcome:
