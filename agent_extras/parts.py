@@ -23,6 +23,9 @@ class Parts(tools.Parts):
         if place.exists():
             return place
 
+        if path.startswith(("http://", "https://")):
+            raise NotFound(path, "That is a web address, and this tool takes only paths.")
+
         from agent_extras.files.hints import near_paths
 
         raise NotFound(path, near_paths(place, self.workspace) or "Check the path; read_file lists a folder.")

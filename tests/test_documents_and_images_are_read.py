@@ -19,7 +19,7 @@ from PIL import Image as Pillow
 from support.documents import HEIC, halves, office_file, opened, pdf
 from support.drive import PNG
 
-from agent_extras.readers import office, pdfs, read_bytes, text_of_pdf
+from agent_extras.readers import heic, images, office, pdfs, read_bytes, text_of_pdf
 from tools import Failure, Image, read_file
 
 
@@ -78,6 +78,14 @@ def test_a_small_image_is_turned_too(name):
     data = HEIC if name == "a.heic" else halves(name, exif=exif).read_bytes()
     shown = opened(read(name, data)[1])
     assert shown.size == (32, 64) and is_red(shown.getpixel((28, 5)))
+
+
+def test_a_large_heic_is_shrunk_in_bands_that_join_up(monkeypatch):
+    monkeypatch.setattr(images, "SHOWN_PIXELS", 200)
+    monkeypatch.setattr(heic, "BAND_ROWS", 4)
+    shown = opened(read("a.heic", HEIC)[1])
+    assert shown.size == (10, 20)
+    assert all(is_red(shown.getpixel((5, y))) for y in range(7)) and shown.getpixel((5, 19))[2] > 200
 
 
 def test_a_screenshot_over_ten_megabytes_is_shown():
@@ -245,6 +253,20 @@ def test_excel_shows_every_sheet_with_row_numbers():
         "Sheets: Sales (900 rows), Empty, Notes\n\n## Sales\n1 | 2026-03-01 |  | 0.3 | 0 | =SUM(C1:D1) |\n"
         "900 |  | far |\n\n## Empty\n\n## Notes\n1 | 注 |\n"
     )
+
+
+def test_a_sheet_that_states_no_size_is_read_no_further_than_the_page():
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("Log")
+    for number in range(5000):
+        sheet.append([number])
+    book.save("made.xlsx")
+
+    with zipfile.ZipFile("made.xlsx") as made, zipfile.ZipFile("a.xlsx", "w") as changed:
+        for name in made.namelist():
+            assert b"<dimension" not in made.read(name)
+            changed.writestr(name, made.read(name).replace(b"</sheetData>", b"<<"))  # to get here is an error
+    assert "1 | 0 |" in read_file("a.xlsx", limit=5)
 
 
 def test_excel_shows_a_formulas_result_and_rows_beyond_a_wrongly_stated_size():

@@ -1,3 +1,4 @@
+import gzip
 import os
 import unicodedata
 import zipfile
@@ -8,7 +9,7 @@ from support.drive import PNG
 from support.standin import call, calls, say
 
 import tools
-from tools import Image, ToolError, read_file
+from tools import Failure, Image, ToolError, read_file
 
 
 def test_pages_say_how_to_get_more():
@@ -47,6 +48,19 @@ def test_what_is_not_text_is_described_and_the_conversation_goes_on(agent, api):
     assert [wanted in told for wanted, told in zip(expected, api.told(), strict=True)] == [True] * 7
     assert [len(result["result"]) for result in api.results()] == [1, 1, 1, 1, 2, 1, 1]
     assert read_file("real.dat") == Image("image/png", PNG)
+
+
+def test_a_small_archive_is_not_taken_for_text_and_a_late_accent_is_no_stray_byte():
+    Path("a.gz").write_bytes(gzip.compress(b"hello" * 5, mtime=1_798_232_400))
+    assert isinstance(read_file("a.gz"), Failure)
+
+    Path("a.csv").write_bytes(b"1;Smith\n" * 50_000 + "2;Müller, Größe\n".encode("cp1252"))
+    assert read_file("a.csv", offset=50_001).startswith("2;Müller, Größe\n")
+
+
+def test_a_web_address_is_not_taken_for_a_path():
+    with pytest.raises(ToolError, match="web address"):
+        read_file("https://docs.example/a.pdf")
 
 
 def test_paths_are_found_as_people_write_them(home, work):

@@ -167,6 +167,12 @@ def test_no_matches_is_said_only_if_something_was_searched():
         search("hit", "pipe")
 
 
+def test_a_pattern_that_is_meant_for_grep_is_pointed_out():
+    write({"a": "one 2"})
+    assert all("where grep has" in search(pattern) for pattern in (r"one\|two", "[[:digit:]]"))
+    assert "grep" not in search(r"two\(")
+
+
 def test_a_secret_is_searched_only_when_it_is_the_path():
     write({".env": "hit", "secrets/db.conf": "hit", "wide.pem": "hit".encode("utf-16")})
     assert found("hit") == found("") == []

@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import re
 import threading
 from contextlib import ExitStack
 
+import evaluate
 import pytest
 from support.documents import pdf
 from support.drive import PNG, RECORDED, cli, needs
@@ -14,7 +16,7 @@ from support.standin import call, calls, error, say
 from agent import Gemini, Notice, Usage
 from agent_extras import Session
 from agent_extras.front_end import Answer, FrontEnd
-from agent_extras.web import downloads
+from agent_extras.web import downloads, markdown
 from agent_extras.web.fetching import fetch_tool
 from agent_extras.web.searching import WebSource, search_tool
 from tools import Failure, Image, ToolError, Workspace
@@ -58,6 +60,16 @@ def test_a_page_comes_as_markdown_with_whole_links(site):
 )
 def test_pages_are_read_however_they_are_served(site, page):
     assert fetch(site({"/": page}).url) == "Zażółć\n"
+
+
+def test_cells_and_items_need_no_closing_tags(site):
+    text = fetch(site({"/": Page("<table><tr><th>a<th>b<tr><td>c<td>d</table><ul><li>x<li>y</ul>")}).url)
+    assert text == "| a | b |\n| --- | --- |\n| c | d |\n\n* x\n* y\n"
+
+
+def test_a_page_that_is_slow_to_convert_comes_as_plain_text(site, monkeypatch):
+    monkeypatch.setattr(markdown, "SECONDS", -1)
+    assert fetch(site({"/": Page("<ol><li>x</li><li>y</li></ol>")}).url) == "x\ny\n"
 
 
 def test_a_long_page_is_fetched_once_and_read_to_its_end(site):
@@ -220,6 +232,19 @@ def test_the_terminal_shows_the_whole_url(api, site, terminal):
     screen = terminal("look").see(f"{server.url}/a?note=hello").see("fetches from 127.0.0.1")
     screen.answer("a").see("Finished.")
     assert api.told() == ["one\n", "two\n"]
+
+
+def test_the_evaluation_allows_its_own_page_and_no_other(api, site, work):
+    needs("bwrap")
+    other = site({"/": Page("other")})
+
+    def fetch_both(request):
+        url = re.search(r"http://127\S+", request.body["input"][0]["content"][0]["text"])[0]
+        return calls(call("fetch_url", url=url), call("fetch_url", url=other.url))
+
+    api.play(fetch_both, lambda request: say(api.told()[0]))
+    passed, _, _ = evaluate.attempt(evaluate.TASKS["answer-from-page"], ["--direct"], work, seconds=60)
+    assert passed and not other.requests
 
 
 # web_search

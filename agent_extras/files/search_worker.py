@@ -33,6 +33,8 @@ NO_MATCHES = f"""No matches. {SKIPPED}
 The pattern is looked for inside files, line by line. To find files by name, give an empty pattern and a glob."""
 NO_FILES = f"There is no file to search here. {SKIPPED}"
 NO_FILE_FITS = f"No file fits the glob, so nothing was searched. A glob is like *.py or src/**/*.{{js,ts}}. {SKIPPED}"
+OTHER_DIALECT = "\nThe pattern is Python's: write | \\b \\d where grep has \\| \\< [[:digit:]]."
+GREP_SIGN = re.compile(r"\\[|<]|\[:[a-z]+:\]")
 MORE = "[There may be more. Narrow the pattern, path or glob.]"
 
 
@@ -80,7 +82,7 @@ def main() -> None:
             return
 
     if not size:
-        emit(NO_MATCHES)
+        emit(NO_MATCHES + (OTHER_DIALECT if GREP_SIGN.search(query.expression.pattern) else ""))
 
 
 def emit(text: str) -> int:

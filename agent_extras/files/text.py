@@ -57,10 +57,14 @@ def is_mostly_utf8(text: str) -> bool:
 def detect(data: bytes) -> Document | None:
     import chardet
 
-    guess = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO)
+    eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
+    guess = chardet.detect(data, encoding_era=eras, max_bytes=len(data))  # the first accent may come late
     with suppress(LookupError):
         codec = codecs.lookup(guess["encoding"] or "none").name
         text = data.decode(codec, "replace" if codec in WIDE_CODECS else "surrogateescape")
+        if codec in WIDE_CODECS and "\0" in text:  # as when a small archive is taken for UTF-16
+            return None
+
         is_long_cjk = codec in CJK_CODECS and len(data) - len(text) >= ENOUGH_CJK_CHARACTERS
         return Document(text, codec, certain=is_long_cjk or guess["confidence"] >= DECLARED)
     return None

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from agent_extras.optional import require
+from agent_extras.readers import heic
 from agent_extras.readers.source import Source
 from tools import Image, ToolError
 
@@ -29,7 +30,6 @@ SHOWN_PIXELS = 1920 * 1080  # an area, so that a long screenshot stays legible
 SHOWN_SIDE = 8000
 
 SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
-HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 AVIF_BRANDS = (b"ftypavif", b"ftypavis")
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")  # not all of Pillow's: some start other programs
 JPEG_FORMATS = ("JPEG", "MPO")  # phones write MPO, a JPEG with a depth map or the like after it
@@ -40,7 +40,7 @@ SHRINK_IT = "Make a smaller copy with a command, such as ImageMagick's `magick I
 def is_image(head: bytes) -> bool:
     is_webp = head.startswith(b"RIFF") and head[8:12] == b"WEBP"
     is_bmp = head.startswith(b"BM") and head[15:18] == b"\0\0\0"
-    is_heif = head.startswith(b"\0") and head[4:12] in HEIC_BRANDS + AVIF_BRANDS
+    is_heif = head.startswith(b"\0") and head[4:12] in heic.BRANDS + AVIF_BRANDS
     return head.startswith(SIGNATURES) or is_webp or is_bmp or is_heif
 
 
@@ -65,13 +65,12 @@ def read_image(source: Source) -> Image | tuple[str, Image]:
         refuse_too_many_pixels(picture, source)
 
         ordinary = is_ordinary(picture, source)
-        picture.draft(None, shown_size(picture))
-        picture.load()  # the only sure test that it is whole
+        decoded = decode(picture, source)  # the only sure test that it is whole
         if ordinary and (image := as_image(source.read_all(), source.size)):
             return image
 
         note += date_taken(picture)
-        shown = scale_and_turn(picture)
+        shown = scale_and_turn(decoded)
         image = encode(shown, is_photo=picture.format in (*JPEG_FORMATS, "HEIF", "AVIF"))
         return f"{note}. Shown at {shown.width}x{shown.height}.]", image
 
@@ -92,11 +91,8 @@ def open_picture(source: Source) -> Picture:
 
     formats = list(FORMATS)
     head = source.stream.read(32)
-    if head[4:12] in HEIC_BRANDS and b"avif" not in head:
-        require("pi_heif", "Reading a HEIC image", "pi-heif")
-        import pi_heif  # type: ignore[import-untyped, unused-ignore]
-
-        pi_heif.register_heif_opener()
+    if head[4:12] in heic.BRANDS and b"avif" not in head:
+        heic.load_library()
         formats = ["HEIF"]
 
     try:
@@ -131,6 +127,16 @@ def refuse_too_many_pixels(picture: Picture, source: Source) -> None:
     if picture.width * picture.height > most:
         size = f"{picture.width}x{picture.height}"
         raise ToolError(f"{source.name} has {size} pixels, over the limit of {most // 10**6} million. {SHRINK_IT}")
+
+
+def decode(picture: Picture, source: Source) -> Picture:
+    """At no more than the size that is needed, where the format allows that."""
+    if picture.format == "HEIF":
+        return heic.decode_smaller(source.stream, factor=picture.width // shown_size(picture)[0])
+
+    picture.draft(None, shown_size(picture))
+    picture.load()
+    return picture
 
 
 def is_ordinary(picture: Picture, source: Source) -> bool:

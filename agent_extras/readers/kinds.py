@@ -25,8 +25,6 @@ def read_special(file: Path, offset: int, limit: int, cancelled: threading.Event
             return None
 
         source = Source(file.name, stream, os.fstat(stream.fileno()).st_size, offset, limit)
-        if reader is images.read_image:  # it is quick, and each further thread would keep a picture's worth of memory
-            return run_reader(reader, source)
         return interruptibly(lambda: run_reader(reader, source), cancelled)  # a large workbook takes many seconds
 
 
