@@ -22,6 +22,11 @@ MOST_WORDS = 200
 LONGEST_WORD = 1000
 BRANCH_PREFIX = "ref: refs/heads/"
 
+# For small local models, which need to be told to call a tool, and told last.
+USE_THE_TOOLS = (
+    "You have access to these files. If the task needs a tool, start with the tool call, with no text before it."
+)
+
 
 class FolderInstructions:
     """Gives each sub-folder's AGENTS.md once. Those of the root and above are in the system instruction.
@@ -119,7 +124,8 @@ def is_told(text: str, history: list[Json]) -> bool:
 
 def briefing(root: Path) -> str:
     """For the system instruction."""
-    return f"{situation(root)}\nEach command starts afresh: cd and variables do not last. {SERVER_ADVICE}"
+    commands = f"Each command starts afresh: cd and variables do not last. {SERVER_ADVICE}"
+    return "\n".join([situation(root), commands, USE_THE_TOOLS])
 
 
 def situation(root: Path) -> str:

@@ -26,7 +26,7 @@ class Parts(tools.Parts):
         if path.startswith(("http://", "https://")):
             raise NotFound(path, "That is a web address, and this tool takes only paths.")
 
-        from agent_extras.files.hints import near_paths
+        from agent_extras.files.near_paths import near_paths
 
         raise NotFound(path, near_paths(place, self.workspace) or "Check the path; read_file lists a folder.")
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_extras.files.hints import explain_miss, near_paths
+from agent_extras.files.hints import explain_miss
+from agent_extras.files.near_paths import near_paths
 from tools import ToolError, Workspace, edit_file, read_file, search
 
 FIXTURES = (

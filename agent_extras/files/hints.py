@@ -1,4 +1,4 @@
-"""What a model is told after a miss, so that its next try can succeed: the nearest text, or the nearest paths."""
+"""What a model is told when an edit misses, so that its next try can succeed: the nearest text, and how it differs."""
 
 import difflib
 import re
@@ -7,9 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
-from agent_extras.files.near_paths import near_paths, odd_characters
-
-__all__ = ["explain_miss", "near_paths"]
+from agent_extras.files.near_paths import odd_characters
 
 WORD = re.compile(r"\w{2,}|[^\w\s]{2,}")  # such as total, or +=
 WORD_OR_MARK = re.compile(r"\w+|\S")

@@ -17,9 +17,9 @@ MOST_ENTRIES = 50_000  # of one folder
 MOST_COMPARED = 5000  # by difflib, which is slow
 MOST_PATHS = 5
 LEAST_LIKENESS = 0.75
-LOOK_ALIKES = str.maketrans(
-    "‘’ʼ“”" + "‐‑–—−" + "аеорсухіο", "'''\"\"" + "-----" + "aeopcyxio"
-)  # the last are not Latin
+
+# Typographic quotes and dashes, then Cyrillic and Greek letters.
+LOOK_ALIKES = str.maketrans("‘’ʼ“”" + "‐‑–—−" + "аеорсухіο", "'''\"\"" + "-----" + "aeopcyxio")
 
 
 def near_paths(missing: Path, workspace: Workspace) -> str:
