@@ -18,7 +18,7 @@ from agent_extras.attachments import attach_path
 from agent_extras.cancelling import Helper
 from agent_extras.events import Events, Steer, abridge
 from agent_extras.instructions import FolderInstructions
-from agent_extras.readers.media import LEFT_OUT, limit_media
+from agent_extras.readers.media import LEFT_OUT, free_large_request, limit_media
 from agent_extras.undo import Cover
 from tools import Failure, Image, Interrupted, Json, Request, Tool, ToolError
 
@@ -115,7 +115,9 @@ class SessionAgent(Agent):
             return self.request(self.system, self.history, list(self.tools.values()), retry=True)
 
         reply = self.session.compactor.reply(ask) if self.session.options.has("compaction") else ask()
-        return (yield from observe(reply, self.result.stats.count))
+        steps = yield from observe(reply, self.result.stats.count)
+        free_large_request(self.history)
+        return steps
 
     def take_steering(self) -> Events:
         while self.session.steering:

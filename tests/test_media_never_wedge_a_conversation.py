@@ -4,6 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
+import httpx2
 import pytest
 from support.drive import PNG
 from support.standin import call, calls, error, say
@@ -150,6 +151,20 @@ def test_every_photo_is_seen_in_small_requests(api, small_requests, at_once, cac
 
     with Session(continue_=True) as resumed:
         assert resumed.agent.history == session.agent.history
+
+
+def test_large_requests_do_not_pile_up_in_memory(api, monkeypatch):
+    monkeypatch.setattr(media, "LARGE_REQUEST_BYTES", 150)
+    api.play(*(call("read_file", path=name) for name in photos(5)), say("ok"))
+
+    gc.disable()  # in a real task too, it may not get to them for a long time
+    try:
+        with Session() as session:
+            list(session.run("look"))
+        requests = [one for one in gc.get_objects() if type(one) is httpx2.Request and one.url.port == api.server_port]
+    finally:
+        gc.enable()
+    assert len(requests) <= 1
 
 
 @pytest.mark.parametrize("status", [400, 413])

@@ -3,12 +3,14 @@
 Each function changes the history in place. A step gets a new list of blocks; a block itself is never changed.
 """
 
+import gc
 from dataclasses import dataclass
 
 from tools import Json
 
 MEDIA_BYTES = 14_000_000  # as base64. With a full window of text, a request is still under 20 MB.
 KEPT_BYTES = MEDIA_BYTES // 3  # changing an old step ends the API's cache there, so make room for a good while
+LARGE_REQUEST_BYTES = 2_000_000
 
 INPUT_BLOCKS = {"user_input": "content", "function_result": "result"}
 
@@ -60,6 +62,12 @@ def limit_media(history: list[Json]) -> int:
                 left_out += 1
 
     return left_out
+
+
+def free_large_request(history: list[Json]) -> None:
+    """Call this after each request. The SDK leaves it in a reference cycle, where dozens would pile up uncollected."""
+    if total_size(find_media(history)) > LARGE_REQUEST_BYTES:
+        gc.collect()
 
 
 def drop_older_media(history: list[Json]) -> bool:
