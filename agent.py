@@ -79,7 +79,7 @@ class Agent:
         self.model = Gemini(model) if isinstance(model, str) else model
         self.tools = {tool.name: tool for tool in (one if isinstance(one, Tool) else Tool.of(one) for one in tools)}
         self.approve = approve
-        self.go_on: Callable[[str], bool] = lambda why: False  # asked at a loop and at the step limit
+        self.go_on: Callable[[str], bool] = lambda why: False  # at a loop or the step limit
         self.max_steps = self.step_limit = max_steps
         self.workspace = Workspace(workspace)
         self.system = self.instruction = system_instruction(self.workspace.root)
@@ -91,7 +91,7 @@ class Agent:
         self.working = self.refused = self.unanswered = False
 
     def run(self, task: str) -> Generator[Event, None, None]:
-        """Do a task, as a lazy stream of events that ends in a Result."""
+        """Do a task, as lazy events that end in a Result."""
         if not task.strip():
             raise ValueError("The task is empty.")
         self.result, self.step_limit, self.unanswered = Result(), self.max_steps, False
@@ -130,7 +130,7 @@ class Agent:
     def clear(self) -> None:
         self.history, self.workspace.plan, self.workspace.seen = [], [], {}
         old, self.instruction = self.instruction, system_instruction(self.workspace.root)
-        self.system = self.system.replace(old, self.instruction)  # what others have added stays
+        self.system = self.system.replace(old, self.instruction)  # additions stay
 
     def within_step_limit(self) -> bool:
         steps = self.result.stats.model_calls
@@ -353,8 +353,8 @@ def result_step(call: ToolCall, outcome: object) -> Json:
 
 
 def blocks_of(step: Json) -> list[Json]:
-    blocks = step.get("result" if step["type"] == "function_result" else "content")
-    return blocks if isinstance(blocks, list) else []
+    keys = {"user_input": "content", "model_output": "content", "function_result": "result"}
+    return step.get(keys.get(step["type"], "")) or []
 
 
 def text_of(steps: list[Json]) -> str:
@@ -371,7 +371,7 @@ def explain(error: Exception) -> str:
 
 
 class LoopDetector:
-    """A loop is repetition without progress: the same calls, giving the same results."""
+    """A loop is the same calls, giving the same results."""
 
     # Durations, clock times, addresses and temporary names are no progress.
     NOISE = re.compile(
@@ -464,7 +464,7 @@ class Model:
 
 
 def replayable(steps: list[Json]) -> list[Json]:
-    """The steps in a form that the API will take back."""
+    """The steps as the API will take them back."""
     calls = [step for step in steps if step["type"] == "function_call"]
     for call in calls:
         with suppress(ValueError, TypeError):
@@ -575,12 +575,12 @@ def assemble(events: Iterable[Json]) -> Generator[Event, None, tuple[list[Json],
                 yield from map(Text, filter(None, [text_of([start])]))
             case {"event_type": "step.delta", "index": index, "delta": dict(delta)} if index in steps:
                 steps[index].append(delta)
-                if delta.get("text"):
+                if delta.get("type") == "text" and delta.get("text"):
                     yield Text(tools.scrub(delta["text"]))
                 elif delta.get("type") == "thought_summary":
                     yield Thought(tools.scrub(delta["content"].get("text", "")))
             case {"event_type": "interaction.completed", "interaction": dict(end)}:
-                usage = end.get("usage") or {}
+                usage = {name: count or 0 for name, count in (end.get("usage") or {}).items()}
                 output_tokens = usage.get("total_output_tokens", 0) + usage.get("total_thought_tokens", 0)
                 yield Usage(usage.get("total_input_tokens", 0), usage.get("total_cached_tokens", 0), output_tokens)
                 return [join_deltas(*pieces) for pieces in steps.values()], end
@@ -719,7 +719,7 @@ class App:
         task, piped = " ".join(word for word in words if word != "-").strip(), ""
         if sys.stdin and ("-" in words or not sys.stdin.isatty()):
             if sys.platform != "win32" and not select.select([sys.stdin], [], [], 3)[0]:
-                # Harnesses leave a pipe open that never speaks. A person's slow command is worth the wait.
+                # A harness may leave a silent pipe open. A person's is worth the wait.
                 if task and "-" not in words and not open_terminal("r"):
                     self.terminal.say("Nothing was piped in for 3 s; going on without it. To wait, add -.")
                     return task

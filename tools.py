@@ -95,7 +95,7 @@ class Workspace:
         return "inside" if any(map(place.is_relative_to, [self.root, *self.readable])) else "outside"
 
 
-Here = Workspace | None  # None, in a direct call, means the current folder
+Here = Workspace | None  # None means the current folder
 shared = functools.cache(Workspace)
 
 
@@ -522,7 +522,7 @@ class Job:
 
 
 def groups_of(process: Process) -> set[int]:
-    """The process groups left in a command's session. `timeout`, for one, starts its own."""
+    """The process groups left in a command's session. `timeout` starts its own."""
     groups = set() if process.poll() is not None else {process.pid}
     if sys.platform == "linux":
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):

@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import tools
-from agent import Event, Notice, ToolCall, Usage, UsageError
+from agent import Event, Notice, ToolCall, Usage, UsageError, text_of
 from agent_extras import rewinding
 from agent_extras.accounts import Accounts
 from agent_extras.commands import is_running
 from agent_extras.compaction import Compactor
 from agent_extras.conversations import Conversation, Resumed, list_saved
+from agent_extras.conversations.loading import CHARACTERS_PER_TOKEN
 from agent_extras.equipment import further_tools, make_model
 from agent_extras.events import Events
 from agent_extras.front_end import Approve, FrontEnd
@@ -287,7 +288,8 @@ class Session:
 
     @property
     def context_tokens(self) -> int:
-        return self.compactor.tokens
+        """As the API counted the last request, or an estimate if the history has been replaced since."""
+        return self.compactor.tokens or len(text_of(self.agent.history)) // CHARACTERS_PER_TOKEN
 
     @property
     def cost(self) -> float | None:
