@@ -3,6 +3,7 @@
 A fault is judged by three tables, in turn: its message, where the code does not tell; its code; its HTTP status.
 """
 
+import http
 import json
 import re
 import time
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agent import GET_A_KEY, Agent, ContextFull, Model, ModelError, StreamError, TryAgain, UsageError
+from agent import GET_A_KEY, UNSIGNED_THOUGHT, Agent, ContextFull, Model, ModelError, StreamError, TryAgain, UsageError
 from agent_extras.history import withhold_latest_input
 from tools import Json
 
@@ -18,6 +19,7 @@ ROOMY_MODEL = "gemini-3.5-flash-lite"
 OUTPUT_CAP = "The reply hit the output cap, so it is incomplete and was dropped. Ask for less at a time."
 MORE_QUOTA = f"Switch to a model with more quota, such as {ROOMY_MODEL}, with /model or --model."
 PAID_TRIES = 2  # after a long silence, since each try may be billed
+LONGEST_MESSAGE = 600  # in characters
 
 
 class Rejected(ModelError):
@@ -26,6 +28,44 @@ class Rejected(ModelError):
     def mend(self, agent: Agent) -> None:
         withhold_latest_input(agent.history)
         agent.workspace.seen.clear()
+
+
+class BadKey(ModelError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"{reason} {GET_A_KEY}")
+        self.reason = reason
+
+
+Originals = list[tuple[Json, Json]]  # each step, and a copy of it from before media were left out
+
+
+class Trial(list[Json]):
+    """A history that is sent without some of its media, to see whether they were at fault."""
+
+    originals: Originals
+
+
+class TryWithoutMedia(TryAgain):
+    def __init__(self, message: str, originals: Originals) -> None:
+        super().__init__(f"{message} The newest image or document is left out.", wait=0)
+        self.originals = originals
+
+    def revise(self, history: list[Json]) -> list[Json]:
+        trial = Trial(history)
+        trial.originals = self.originals
+        return trial
+
+
+class NotTheMedia(ModelError):
+    """The request was refused without its media too, so the conversation gets them back."""
+
+    def __init__(self, message: str, originals: Originals) -> None:
+        super().__init__(f"{message} No image or document was the cause, so all are kept.")
+        self.originals = originals
+
+    def mend(self, agent: Agent) -> None:
+        for step, original in self.originals:
+            step.update(original)
 
 
 @dataclass
@@ -39,9 +79,10 @@ class Fault:
     @classmethod
     def of(cls, status: int | None, body: object, retry_after: str = "", history: list[Json] | None = None) -> "Fault":
         code, message = read_fault(body)
-        wait = read_delay(message) or (int(retry_after) if retry_after.isdecimal() else 0)
-        if isinstance(code, int):
-            status, code = status or code, ""
+        # The delay comes last in a long message, or only in the details.
+        wait = read_delay(str(body)) or read_delay(f"retry in {retry_after}s")
+        if str(code).isdecimal():
+            status, code = status or int(str(code)), ""
         return cls(status, str(code or "").lower(), message, wait or None, history if history is not None else [])
 
 
@@ -50,7 +91,7 @@ def refused(fault: Fault) -> ModelError:
 
 
 def bad_key(fault: Fault) -> ModelError:
-    return ModelError(f"{fault.message} {GET_A_KEY}")
+    return BadKey(fault.message)
 
 
 def not_found(fault: Fault) -> ModelError:
@@ -105,29 +146,58 @@ def too_large(fault: Fault) -> ModelError:
     from agent_extras.readers import drop_older_media
 
     if drop_older_media(fault.history):
-        return TryAgain("The request was too large, so older images and documents are left out.")
+        return TryAgain("The request was too large, so older images and documents are left out.", wait=0)
     return context_full(fault)
 
 
 def maybe_bad_media(fault: Fault) -> ModelError:
     """A bad image may be reported as no more than an invalid argument. If it is that, it would spoil every request."""
-    from agent_extras.readers import drop_newest_media
+    if not MEDIA_WORD.search(fault.message) and "invalid argument" not in fault.message.lower():
+        return refused(fault)
 
-    names_media = MEDIA_WORD.search(fault.message)
-    if (names_media or "invalid argument" in fault.message) and drop_newest_media(fault.history):
-        return TryAgain(f"{fault.message} The newest image or document is left out.", tries=8 if names_media else 2)
-    return passing(fault) if (fault.status or 0) >= 500 else refused(fault)
+    if trial := try_without_media(fault):
+        return trial
+    if isinstance(fault.history, Trial):
+        return NotTheMedia(str(refused(fault)), fault.history.originals)
+    return refused(fault)
+
+
+def server_error(fault: Fault) -> ModelError:
+    trial = try_without_media(fault) if MEDIA_WORD.search(fault.message) else None
+    return trial or passing(fault)
+
+
+def try_without_media(fault: Fault) -> TryWithoutMedia | None:
+    from agent_extras.readers.media import drop_newest_media
+
+    history = fault.history
+    originals = history.originals if isinstance(history, Trial) else [(step, dict(step)) for step in history]
+    return TryWithoutMedia(fault.message, originals) if drop_newest_media(history) else None
+
+
+def foreign_signature(fault: Fault) -> ModelError:
+    """The Gemini API and Vertex reject each other's signatures, as when a conversation is resumed on the other."""
+    placeholder = UNSIGNED_THOUGHT["signature"]
+    signed = [step for step in fault.history if step["type"] == "thought" and step["signature"] != placeholder]
+    if not signed:
+        return refused(fault)
+
+    for step in signed:
+        step["signature"] = placeholder
+    return TryAgain(f"{fault.message} Earlier thoughts are now sent without their signatures.", wait=0)
 
 
 Remedy = Callable[[Fault], ModelError]
-MEDIA_WORD = re.compile(r"(?i)(?<![\w-])(image|document|pdf|mime)")  # but not gemini-4-image
+MEDIA_WORD = re.compile(r"(?i)(?<![\w-])(image|document(?!ation)|pdf|mime)")  # but not gemini-4-image
+DELAY = re.compile(r"""(?i)(?:retry in |retryDelay['"]: ?['"])([\d.hms]+)""")
 
 # Faults that share their code with others, and are told by what they say.
 BY_MESSAGE: dict[str, Remedy] = {
     r"token count exceeds|context.(length|size|window)": context_full,
     r"payload size exceeds": too_large,
     r"api key not valid": bad_key,
-    r"limit: 0\b": needs_billing,
+    r"limit: 0(?!\.?\d)": needs_billing,
+    r"(corrupted|invalid) thought.signature|thought.signature is (not |in)valid": foreign_signature,
     r"malformed_(tool|function)_call": slip,
 }
 
@@ -142,14 +212,17 @@ BY_CODE: dict[str, Remedy] = {
     "permission_denied": refused,  # 403
     "not_found": not_found,  # 404
     "model_not_found": not_found,  # 404
+    "already_exists": refused,  # 409
+    "aborted": passing,  # 409
     "out_of_range": refused,  # 416
     "rate_limit_exceeded": rate_limit,  # 429
     "too_many_requests": rate_limit,  # 429
     "quota_exceeded": spent_quota,  # 429
+    "cancelled": passing,  # 499
+    "api_error": server_error,  # 500
     "unimplemented": refused,  # 501
     "service_unavailable": passing,  # 503
     "deadline_exceeded": took_too_long,  # 504
-    "gateway_timeout": took_too_long,  # 504
     # Blocked
     "safety": blocked_input,
     "prohibited_content": blocked_input,
@@ -159,13 +232,17 @@ BY_CODE: dict[str, Remedy] = {
     "jailbreak": blocked_input,
     "language": blocked_input,
     "image_safety": blocked_input,
+    "image_prohibited_content": blocked_input,
     "recitation": blocked_output,
+    "image_recitation": blocked_output,
+    "image_other": blocked_output,
     # The model's slip
     "malformed_function_call": slip,
     "malformed_tool_call": slip,
     "unexpected_tool_call": slip,
     "too_many_tool_calls": slip,
     "missing_thought_signature": slip,
+    "no_image": slip,
     # A reply's status, and not a code
     "budget_exceeded": refused,
 }
@@ -180,8 +257,13 @@ BY_STATUS: dict[int, Remedy] = {
     415: maybe_bad_media,
     422: maybe_bad_media,
     429: rate_limit,
-    500: maybe_bad_media,
+    500: server_error,
+    504: took_too_long,
 }
+
+# Where Google has no code of its own, it gives the name of the HTTP status, such as gateway_timeout.
+STATUS_BY_NAME = {name.lower(): status.value for name, status in http.HTTPStatus.__members__.items()}
+STATUS_BY_NAME |= {"payload_too_large": 413, "content_too_large": 413}
 
 
 def judge(fault: Fault) -> ModelError:
@@ -190,14 +272,14 @@ def judge(fault: Fault) -> ModelError:
         if re.search(words, said):
             return remedy(fault)
 
-    status = fault.status or 503
+    status = fault.status or STATUS_BY_NAME.get(fault.code, 503)
     usual = refused if 400 <= status < 500 else passing
     return (BY_CODE.get(fault.code) or BY_STATUS.get(status, usual))(fault)
 
 
 def judge_exception(error: Exception, reached: bool, url: str, history: list[Json] | None = None) -> ModelError:
     """For whatever was raised while a request was posted and read. `reached`: the server has answered before."""
-    from agent_extras.network import explain_failure
+    from agent_extras.network import causes, explain_failure
 
     if isinstance(error, ModelError):
         return error
@@ -208,17 +290,21 @@ def judge_exception(error: Exception, reached: bool, url: str, history: list[Jso
 
     if status := getattr(error, "status_code", None):
         headers = getattr(getattr(error, "response", None), "headers", {})
-        body = getattr(error, "body", None) or str(error)
+        body = getattr(error, "body", None)
         return judge(Fault.of(status, body, headers.get("retry-after", ""), history))
 
     with suppress(UsageError):  # the URL itself may be what is wrong
         if cause := explain_failure(error, url):
             return TryAgain(cause) if reached else ModelError(cause)
-    if "Timeout" in type(error).__name__:
+
+    # The SDK wraps the errors of its HTTP client, which say more.
+    error = next((cause for cause in causes(error) if type(cause).__module__.startswith("httpx")), error)
+    kind = type(error).__name__
+    if "Timeout" in kind and kind != "ConnectTimeout":
         return TryAgain("The API fell silent.", tries=PAID_TRIES)
     if not reached:  # more likely a wrong address than a passing fault
         return TryAgain(f"Cannot reach the API ({error}). Check the network and any base URL.", tries=3)
-    return TryAgain(f"The reply broke off ({type(error).__name__}: {error}).")
+    return TryAgain(f"The reply broke off ({kind}: {error}).")
 
 
 def read_fault(body: object) -> tuple[object, str]:
@@ -232,12 +318,13 @@ def read_fault(body: object) -> tuple[object, str]:
         return read_fault(body["error"])
 
     fields = body if isinstance(body, dict) else {}
-    message = " ".join(str(fields.get("message") or body).split())
-    return fields.get("code"), message[:600].rstrip(".") + "."
+    message = " ".join(str(fields.get("message") or body or "No reason was given").split())
+    return fields.get("code"), message[:LONGEST_MESSAGE].rstrip(".") + "."
 
 
 def read_delay(message: str) -> float:
-    """The seconds in "Please retry in 8h39m34s"."""
+    """The seconds in "Please retry in 8h39m34s", or in a `retryDelay` field."""
     seconds_in = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
-    delay = "".join(re.findall(r"(?i)retry in (\S+)", message))
-    return sum(float(number) * seconds_in[unit] for number, unit in re.findall(r"(\d+\.?\d*)(h|ms|m|s)", delay))
+    delay = DELAY.search(message)
+    parts = re.findall(r"(\d+\.?\d*)(h|ms|m|s)", delay[1] if delay else "")
+    return sum(float(number) * seconds_in[unit] for number, unit in parts)

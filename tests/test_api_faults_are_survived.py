@@ -157,16 +157,17 @@ def test_unknown_steps_are_kept_and_unsigned_thoughts_are_not(agent, api):
 
 
 @pytest.mark.parametrize(
-    ("content", "sign", "refusal"),
+    ("content", "sign", "refusal", "stop"),
     [
-        (b"poison", "poison", error(400, "safety", "No")),
-        (PNG, "image/png", error(400, "bad", "Unable to process image")),
+        (b"poison", "poison", error(400, "safety", "No"), "error"),
+        (PNG, "image/png", error(400, "bad", "Unable to process image"), "done"),  # it is tried without the image
     ],
+    ids=["blocked", "image"],
 )
-def test_rejected_content_does_not_spoil_the_conversation(agent, api, work, content, sign, refusal):
+def test_rejected_content_does_not_spoil_the_conversation(agent, api, work, content, sign, refusal, stop):
     (work / "f").write_bytes(content)
     api.play(call("read_file", path="f"), lambda request: refusal if sign in request.text else say("ok"))
-    assert list(agent.run("go"))[-1].stop == "error"
+    assert list(agent.run("go"))[-1].stop == stop
     assert list(agent.run("something else"))[-1].stop == "done"
 
 

@@ -1,5 +1,7 @@
 """What the package adds to agent.Gemini.
 
-client.py sets up the SDK for Vertex and proxies, long_replies.py fetches a reply that comes in parts, and models.py has
-the two models that a Session uses: through the SDK, and direct.
+client.py        where Gemini is, and how the SDK is set up for Vertex and proxies
+models.py        the two models that a Session uses: through the SDK, and direct
+long_replies.py  a reply that comes in parts
+wire.py          one request and its stream
 """

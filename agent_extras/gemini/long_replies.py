@@ -1,20 +1,35 @@
 """A reply of over 65,536 tokens comes in parts, one for each request, and only if the request allows that many."""
 
-from agent import Gemini, ModelError, Notice, Reply, assemble
-from agent_extras.faults import OUTPUT_CAP, Fault, judge
+import time
+
+from agent import Gemini, ModelError, Notice, Reply, TryAgain, replayable
+from agent_extras.faults import OUTPUT_CAP, PAID_TRIES, Fault, judge
+from agent_extras.gemini.wire import Body, fetch_part
 from tools import Json
 
 USUAL_CAP = 65_536
 RAISED_CAP = 4 * USUAL_CAP
 MOST_PARTS = 16
 NEARLY = 0.95  # the count of a reply that was cut falls a little short of the cap
+COSTLY_SECONDS = 120  # a try that lasted this long has probably been billed, however it ended
 
 
-def fetch_reply(model: Gemini, body: Json) -> Reply:
+def fetch_reply(model: Gemini, fields: Json) -> Reply:
+    body, began = Body(fields), time.monotonic()
+    try:
+        # Checked within the try, so that the reader is told if text that was shown does not count.
+        return replayable((yield from fetch_parts(model, body)))
+    except TryAgain as fault:
+        if body.is_long or time.monotonic() - began > COSTLY_SECONDS:
+            fault.tries = min(fault.tries, PAID_TRIES)
+        raise
+
+
+def fetch_parts(model: Gemini, body: Body) -> Reply:
     """The cap is raised only once a reply has hit it, since a model that cannot go further refuses a higher one."""
     steps: list[Json] = []
     for _ in range(MOST_PARTS):
-        part, end = yield from assemble(model.post(body))
+        part, end = yield from fetch_part(model, body)
         steps += part
         status, token = end.get("status"), end.get("continuation_token")
 
@@ -31,8 +46,9 @@ def fetch_reply(model: Gemini, body: Json) -> Reply:
             reason = (
                 end.get("errors") or end.get("error") or {"code": status, "message": f"The reply ended as {status}"}
             )
-            raise judge(Fault.of(None, reason, history=body["input"]))
+            raise judge(Fault.of(None, reason, history=body.history))
 
+        body.is_long = True
         if token:
             body["continuation_token"] = token
     raise ModelError(OUTPUT_CAP)
@@ -40,4 +56,5 @@ def fetch_reply(model: Gemini, body: Json) -> Reply:
 
 def hit_usual_cap(end: Json) -> bool:
     usage = end.get("usage") or {}
-    return bool(usage.get("total_output_tokens", 0) + usage.get("total_thought_tokens", 0) >= NEARLY * USUAL_CAP)
+    tokens: int = (usage.get("total_output_tokens") or 0) + (usage.get("total_thought_tokens") or 0)
+    return tokens >= NEARLY * USUAL_CAP

@@ -1,19 +1,19 @@
-"""The two ways in which a Session posts to Gemini. They differ in `connect` and `post_body`, and in nothing else."""
+"""The two ways in which a Session posts to Gemini. They differ in `connect` and `send`, and in nothing else."""
 
 import json
-import os
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from agent import PATIENCE, Gemini, __version__
-from agent_extras.gemini.client import base_url
+from agent_extras.gemini.client import api_version, base_url, connection_options
 from tools import Json
 
 
 class SdkGemini(Gemini):
-    """It can be loaded ahead of the first request, and takes a history that other providers have added to."""
+    """It can be loaded ahead of the first request."""
 
     loading = threading.Lock()
 
@@ -30,9 +30,6 @@ class SdkGemini(Gemini):
 
     def send(self, body: Json) -> Any:
         self.load()
-        return self.post_body(body | {"input": without_provider_fields(body["input"])})
-
-    def post_body(self, body: Json) -> Any:
         return super().send(body)
 
 
@@ -42,13 +39,13 @@ class DirectGemini(SdkGemini):
     def connect(self) -> Any:
         import httpx2
 
-        from agent_extras.network import client_options
-
-        return httpx2.Client(**client_options(base_url()), timeout=self.timeout)
+        client = httpx2.Client(**connection_options(), timeout=self.timeout)
+        weakref.finalize(self, client.close)
+        return client
 
     @contextmanager
-    def post_body(self, body: Json) -> Iterator[Any]:
-        version = os.getenv("GOOGLE_GENAI_API_VERSION") or "v1beta"
+    def send(self, body: Json) -> Iterator[Any]:
+        self.load()
         headers = {
             "x-goog-api-key": self.key,
             "x-server-timeout": str(PATIENCE),
@@ -57,7 +54,7 @@ class DirectGemini(SdkGemini):
             "user-agent": f"gemloop/{__version__}",
         }
         content = json.dumps({"model": self.name, "stream": True, "store": False} | body, separators=(",", ":"))
-        url = f"{base_url().rstrip('/')}/{version}/interactions"
+        url = f"{base_url().rstrip('/')}/{api_version()}/interactions"
 
         with self.client.stream("POST", url, headers=headers, content=content) as response:
             if not response.is_success:
@@ -73,8 +70,3 @@ class HttpError(Exception):
         self.response = response
         self.status_code = response.status_code
         self.body = response.read().decode(errors="replace")
-
-
-def without_provider_fields(history: list[Json]) -> list[Json]:
-    """What another provider wants back, such as its reasoning, is for that provider alone."""
-    return [{key: step[key] for key in step if key != "provider"} if "provider" in step else step for step in history]
