@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from agent import GET_A_KEY, UNSIGNED_THOUGHT, Agent, ContextFull, Model, ModelError, StreamError, TryAgain, UsageError
 from agent_extras.history import withhold_latest_input
+from agent_extras.media_trials import NotTheMedia, Trial, try_without_media
 from tools import Json
 
 ROOMY_MODEL = "gemini-3.5-flash-lite"
@@ -34,38 +35,6 @@ class BadKey(ModelError):
     def __init__(self, reason: str) -> None:
         super().__init__(f"{reason} {GET_A_KEY}")
         self.reason = reason
-
-
-Originals = list[tuple[Json, Json]]  # each step, and a copy of it from before media were left out
-
-
-class Trial(list[Json]):
-    """A history that is sent without some of its media, to see whether they were at fault."""
-
-    originals: Originals
-
-
-class TryWithoutMedia(TryAgain):
-    def __init__(self, message: str, originals: Originals) -> None:
-        super().__init__(f"{message} The newest image or document is left out.", wait=0)
-        self.originals = originals
-
-    def revise(self, history: list[Json]) -> list[Json]:
-        trial = Trial(history)
-        trial.originals = self.originals
-        return trial
-
-
-class NotTheMedia(ModelError):
-    """The request was refused without its media too, so the conversation gets them back."""
-
-    def __init__(self, message: str, originals: Originals) -> None:
-        super().__init__(f"{message} No image or document was the cause, so all are kept.")
-        self.originals = originals
-
-    def mend(self, agent: Agent) -> None:
-        for step, original in self.originals:
-            step.update(original)
 
 
 @dataclass
@@ -150,29 +119,23 @@ def too_large(fault: Fault) -> ModelError:
     return context_full(fault)
 
 
-def maybe_bad_media(fault: Fault) -> ModelError:
-    """A bad image may be reported as no more than an invalid argument. If it is that, it would spoil every request."""
-    if not MEDIA_WORD.search(fault.message) and "invalid argument" not in fault.message.lower():
-        return refused(fault)
-
-    if trial := try_without_media(fault):
+def invalid_request(fault: Fault) -> ModelError:
+    """A bad image may be reported as no more than this. If it is that, it would spoil every request."""
+    if trial := try_without_media(fault.message, fault.history):
         return trial
     if isinstance(fault.history, Trial):
         return NotTheMedia(str(refused(fault)), fault.history.originals)
     return refused(fault)
 
 
+def maybe_bad_media(fault: Fault) -> ModelError:
+    is_suspect = MEDIA_WORD.search(fault.message) or "invalid argument" in fault.message.lower()
+    return invalid_request(fault) if is_suspect else refused(fault)
+
+
 def server_error(fault: Fault) -> ModelError:
-    trial = try_without_media(fault) if MEDIA_WORD.search(fault.message) else None
+    trial = try_without_media(fault.message, fault.history) if MEDIA_WORD.search(fault.message) else None
     return trial or passing(fault)
-
-
-def try_without_media(fault: Fault) -> TryWithoutMedia | None:
-    from agent_extras.readers.media import drop_newest_media
-
-    history = fault.history
-    originals = history.originals if isinstance(history, Trial) else [(step, dict(step)) for step in history]
-    return TryWithoutMedia(fault.message, originals) if drop_newest_media(history) else None
 
 
 def foreign_signature(fault: Fault) -> ModelError:
@@ -204,7 +167,7 @@ BY_MESSAGE: dict[str, Remedy] = {
 # Google's codes, as at ai.google.dev/gemini-api/docs/api-errors. Inside a stream, a fault has only its code.
 BY_CODE: dict[str, Remedy] = {
     # The request
-    "invalid_request": maybe_bad_media,  # 400
+    "invalid_request": invalid_request,  # 400
     "failed_precondition": refused,  # 400
     "parameter_unknown": refused,  # 400
     "authentication": bad_key,  # 401
@@ -298,13 +261,13 @@ def judge_exception(error: Exception, reached: bool, url: str, history: list[Jso
             return TryAgain(cause) if reached else ModelError(cause)
 
     # The SDK wraps the errors of its HTTP client, which say more.
-    error = next((cause for cause in causes(error) if type(cause).__module__.startswith("httpx")), error)
-    kind = type(error).__name__
+    origin = next((cause for cause in causes(error) if type(cause).__module__.startswith("httpx")), error)
+    kind = type(origin).__name__
     if "Timeout" in kind and kind != "ConnectTimeout":
         return TryAgain("The API fell silent.", tries=PAID_TRIES)
     if not reached:  # more likely a wrong address than a passing fault
-        return TryAgain(f"Cannot reach the API ({error}). Check the network and any base URL.", tries=3)
-    return TryAgain(f"The reply broke off ({kind}: {error}).")
+        return TryAgain(f"Cannot reach the API ({origin}). Check the network and any base URL.", tries=3)
+    return TryAgain(f"The reply broke off ({kind}: {origin}).")
 
 
 def read_fault(body: object) -> tuple[object, str]:

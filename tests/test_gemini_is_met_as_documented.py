@@ -139,7 +139,7 @@ def test_a_bad_image_is_left_out_for_good_and_older_ones_stay(both, api):
 
 
 def test_an_image_that_was_not_at_fault_is_kept(both, api):
-    vague = error(400, "invalid_request", "Request contains an invalid argument.")
+    vague = error(400, "invalid_request", "This cannot be decoded.")
     for session in both():
         api.play(vague, vague, say("ok"))
         assert outcome(session, attach=[GOOD])[0] == "error" and not sent_images(api)
