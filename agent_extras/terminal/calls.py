@@ -105,7 +105,7 @@ class CallView:
             where = " (/output)" if self.command else ""
             lines = [f"… {len(lines) - most:,} more lines{where}", *lines[-most:]]
         for line in lines:
-            rows += self.pen.code(shorten(line.expandtabs(4), longest), "dim", "    ")
+            rows += self.pen.lines(shorten(line.expandtabs(4), longest), "dim", "    ")
         return rows
 
 

@@ -73,9 +73,13 @@ class Pen:
 
     def code(self, text: str, style: str = "", mark: str = "", mark_style: str = "") -> list[str]:
         """Text in which every character counts: none is dropped, and control codes are spelled out."""
+        return self.lines(printable(text, exact=True), style, mark, mark_style)
+
+    def lines(self, text: str, style: str = "", mark: str = "", mark_style: str = "") -> list[str]:
+        """Text whose spacing counts, such as a command's output."""
         width = self.room_beside(mark)
         rows: list[str] = []
-        for line in printable(text, exact=True).split("\n"):
+        for line in printable(text).split("\n"):
             rows += fold(line.expandtabs(4), width) if self.on_terminal else [line]
         return self.hang(rows, style, mark, mark_style)
 
