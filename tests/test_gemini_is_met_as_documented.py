@@ -212,6 +212,14 @@ def test_unknown_steps_and_deltas_go_back_whole(both, api):
         assert history[-2] == {"type": "model_output", "content": [{"type": "text", "text": "Hear."}, sound]}
 
 
+def test_an_unknown_step_is_no_part_of_the_answer_and_a_count_may_be_null(both, api):
+    novel = {"type": "novel", "id": "n1", "signature": "c2ln", "text": "aside", "content": ["aside"]}
+    api.play(say("ok", first_steps=[novel], end={"usage": {"total_output_tokens": None}}))
+    for session in both():
+        events = list(session.run("go"))
+        assert events[-1].answer == "ok" and "aside" not in repr(events) and session.agent.history[1] == novel
+
+
 def test_what_another_provider_added_is_not_sent_to_gemini(api):
     agent = Agent(Gemini())
     agent.tell("Look.", BAD)
