@@ -12,7 +12,7 @@ Importing this package loads nothing else, so that tools.py can look for it at n
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agent_extras.session import Session
+    from agent_extras.session.session import Session
 
 __all__ = ["EXTRAS", "Session"]
 
@@ -48,6 +48,6 @@ def __getattr__(name: str) -> Any:
     if name != "Session":
         raise AttributeError(f"module 'agent_extras' has no attribute {name!r}")
 
-    from agent_extras.session import Session
+    from agent_extras.session.session import Session
 
     return Session

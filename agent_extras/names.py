@@ -10,12 +10,12 @@ ABLER = {
     "conform": "arguments",  # how a call's arguments are checked
     "powershell_script": "commands.powershell",
     "briefing": "instructions",  # the date, the branch, and how commands run
-    "guard_reply": "runaway",
-    "on_vertex": "gemini.client",
-    "make_client": "gemini.client",
-    "fetch_reply": "gemini.long_replies",
-    "judge": "gemini.client",
-    "make_app": "cli",  # the command line
+    "guard_reply": "models.runaway",
+    "on_vertex": "models.gemini.client",
+    "make_client": "models.gemini.client",
+    "fetch_reply": "models.gemini.long_replies",
+    "judge": "models.gemini.client",
+    "make_app": "cli.start",  # the command line
     "FORMER_AGENT": "former_names",
     "FORMER_TOOLS": "former_names",
 }

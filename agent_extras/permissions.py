@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Literal
 
 from agent import UsageError
 from agent_extras import shell
-from agent_extras.front_end import FrontEnd, Question
-from agent_extras.options import Options, Prefix
+from agent_extras.session.front_end import FrontEnd, Question
+from agent_extras.session.options import Options, Prefix
 from agent_extras.undo import Cover, Undo, some_of
 from tools import Request, Workspace
 

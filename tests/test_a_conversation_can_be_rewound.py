@@ -8,9 +8,9 @@ from support.standin import call, say
 from support.talk import Talk
 
 from agent import UsageError, text_of
-from agent_extras.compaction import message
 from agent_extras.conversations import Rewound, list_saved
 from agent_extras.folders import workspace_folder
+from agent_extras.session.compaction import message
 
 
 def plan(text):

@@ -11,7 +11,7 @@ from support.standin import call, say
 from support.undoing import NEED_ROOM, do, failing_after, no_room, open_session, said
 
 from agent import UsageError, text_of
-from agent_extras.front_end import FrontEnd
+from agent_extras.session.front_end import FrontEnd
 from agent_extras.undo import upkeep
 
 pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")

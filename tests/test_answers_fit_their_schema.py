@@ -6,8 +6,8 @@ from support.drive import cli, events_of
 from support.standin import StandIn, call, say, shell
 
 from agent import Notice, UsageError
-from agent_extras.output_schema import OutputSchema
-from agent_extras.session import Session
+from agent_extras.session.output_schema import OutputSchema
+from agent_extras.session.session import Session
 
 SCHEMA = {
     "type": "object",

@@ -15,8 +15,8 @@ from support.standin import call, say
 
 from agent import Notice, ToolResult
 from agent_extras import Session
-from agent_extras.attachments import mentions_in
 from agent_extras.readers import pdfs
+from agent_extras.session.attachments import mentions_in
 from tools import Workspace
 
 

@@ -4,7 +4,7 @@ import pytest
 from support.standin import PLACEHOLDER_SIGNATURE, broken_rule
 
 from agent import UNSIGNED_THOUGHT, ToolCall, Usage, block_of, result_step, text_of
-from agent_extras.compaction import HEADING, Compactor, message
+from agent_extras.session.compaction import HEADING, Compactor, message
 from tools import Workspace
 
 

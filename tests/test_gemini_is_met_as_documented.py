@@ -12,8 +12,9 @@ from support.drive import PNG, ROOT, write_setting
 from support.standin import ERROR_SHAPES, Reply, call, error, interaction_events, long_reply, say, shaped_error
 
 from agent import Agent, Gemini, Notice
-from agent_extras import Session, session_agent
-from agent_extras.gemini import long_replies
+from agent_extras import Session
+from agent_extras.models.gemini import long_replies
+from agent_extras.session import session_agent
 from tools import Image
 
 

@@ -138,7 +138,7 @@ def test_a_task_in_a_pipe_loads_nothing_for_the_screen(api, flags):
     api.play(call("write_file", path="a", content="b"), say("**ok**"))
     done = cli("--direct", "-y", *flags, "go", program=[sys.executable, "-X", "importtime", GEMLOOP[1]])
     imported = {line.split()[-1] for line in done.stderr.splitlines() if line.startswith("import time")}
-    assert done.returncode == 0 and "agent_extras.session" in imported
+    assert done.returncode == 0 and "agent_extras.session.session" in imported
     assert not {"google.genai", "prompt_toolkit", "rich", "markdown_it", "pygments"} & imported
 
 

@@ -90,22 +90,22 @@ COMMANDS = "/help /clear /model /exit /mcp /compact /undo /redo /diff /tools /th
 EXTRAS = """openai_compatible settings keys allow skills mcp_servers sandbox compaction check attachments undo receipt
     markdown line_editor drafts introspection conversations replay"""
 
-# These were never documented, but a program may have imported them.
+# These were never documented, but a program may have imported them. Those that a line cannot keep are left out.
 OTHER_NAMES = {
     "agent": """
         __version__ DEFAULT_MODEL ROOMY_MODEL THINKING_LEVELS Reply watched INSTRUCTION LOOP_WARNING
-        UNSIGNED_THOUGHT system_instruction block_of result_step blocks_of is_input text_of withhold explain
+        UNSIGNED_THOUGHT system_instruction block_of result_step blocks_of is_input text_of explain
         RunawayGuard Rejected ImageRejected Runaway replayable GET_A_KEY TOKEN_KINDS OUTPUT_CAP read_events
         assemble classify_exception classify read_fault read_delay SHOWN_ARGUMENTS STOPS printable make_console
-        open_terminal Terminal diff_style discard_typing abridge summarise read_task positive make_parser
+        open_terminal Terminal diff_style discard_typing abridge summarise positive make_parser
     """,
     "tools": """
         Json Function PAGE_LINES PAGE_BYTES RESULT_BYTES IMAGE_BYTES EDIT_BYTES LOG_BYTES SEARCH_SECONDS
         KEY_NAMES PlanItem shared_workspace checklist EDITS_INSIDE SECRET is_secret ask_to_read ask_to_change
-        ask_to_run ask_never RULES GIT_OPTIONS READ_ONLY WORD SEPARATOR HARMLESS_GIT_SETTING split_command
-        is_read_only git_runs_nothing git_program git WHOLE WIDE_CODECS CJK_CODECS DECLARED_CODEC Document
+        ask_to_run ask_never RULES
+        is_read_only git_program git WHOLE WIDE_CODECS CJK_CODECS Document
         decode guess_encoding read_start digest as_image numbered_lines take_page NO_MATCHES CLUTTER files_under
-        find_matches print_matches COMMENT OTHERS SURE_FILLER LIKELY_FILLER Change prepare_write prepare_edit
+        COMMENT OTHERS SURE_FILLER LIKELY_FILLER Change prepare_write prepare_edit
         open_for_change fit nearest_lines TimedMatcher unified_diff save UNATTENDED command_environment
         shell_argv powershell_argv Job groups_of is_running stop_command end_processes CONTROL_CODE scrub
         last_state gate JSON_TYPES schema_of conform

@@ -9,7 +9,7 @@ from support.providers import DEEPSEEK, GEMINI, OPENROUTER, Visit, open_session,
 from support.standin import Reply, StandIn, call, calls, error, say, shell
 
 from agent import Agent, Notice, Text, Thought, ToolCall
-from agent_extras.openai_compatible import OpenAICompatible
+from agent_extras.models.openai_compatible import OpenAICompatible
 from tools import Image
 
 
@@ -207,7 +207,7 @@ def test_a_rejected_image_is_left_out(api, fault):
 def test_an_image_outlasts_other_faults(api, fault):
     api.play(fault, say("ok"))
     session = open_session(api)
-    session.do("look", Image("image/png", PNG))
+    list(session.session.run("look", [Image("image/png", PNG)]))
     assert session.do("again").stop == "done" and "data:image" in api.requests[-1].text
 
 

@@ -13,8 +13,8 @@ from support.standin import call, calls, say, shell
 
 from agent import Agent
 from agent_extras import Session
-from agent_extras.front_end import Answer, FrontEnd
 from agent_extras.sandbox import CannotRehearse
+from agent_extras.session.front_end import Answer, FrontEnd
 from tools import TOOLS, Request, safe
 
 needs_sandbox = pytest.mark.skipif(not all(map(shutil.which, ["bwrap", "git"])), reason="needs bubblewrap and git")

@@ -15,7 +15,7 @@ from support.standin import call, calls, error, say
 
 from agent import Gemini, Notice, Usage
 from agent_extras import Session
-from agent_extras.front_end import Answer, FrontEnd
+from agent_extras.session.front_end import Answer, FrontEnd
 from agent_extras.web import downloads, markdown
 from agent_extras.web.fetching import fetch_tool
 from agent_extras.web.searching import WebSource, search_tool

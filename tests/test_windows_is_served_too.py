@@ -13,11 +13,11 @@ import pytest
 from support.drive import is_alive, needs, wait_until, written_pid
 
 from agent_extras import programs
+from agent_extras.cli.flags import make_parser, parse
 from agent_extras.commands.job import POWERSHELL_ADVICE
 from agent_extras.commands.powershell import powershell_argv
-from agent_extras.flags import make_parser, parse
-from agent_extras.front_end import FrontEnd
 from agent_extras.permissions import Permissions
+from agent_extras.session.front_end import FrontEnd
 from tools import Interrupted, Workspace, ask_to_run, find_program, run_command, shell_argv
 
 TABLE = "[pscustomobject]@{Fruit='apple'; Count=3}"

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from agent_extras.optional import require
-from agent_extras.options import Options
+from agent_extras.session.options import Options
 
 if TYPE_CHECKING:
     from agent_extras.acp.app import EditorApp

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from agent import UsageError
 from agent_extras.acp.server import serve
 from agent_extras.acp.wire import Wire
-from agent_extras.options import Options
+from agent_extras.session.options import Options
 
 
 class EditorApp:

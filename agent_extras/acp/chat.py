@@ -19,9 +19,9 @@ from agent_extras.acp.saved import title_of
 from agent_extras.acp.status import Status
 from agent_extras.conversations.atif import scrubbed
 from agent_extras.conversations.replay import read_run
-from agent_extras.options import Options
-from agent_extras.session import Session
-from agent_extras.slash import PLAN_ACCEPTED
+from agent_extras.session.options import Options
+from agent_extras.session.session import Session
+from agent_extras.session.slash import PLAN_ACCEPTED
 
 Value = TypeVar("Value")
 

@@ -17,8 +17,8 @@ from agent import Notice, printable
 from agent_extras.acp.calls import as_content, describe_request
 from agent_extras.acp.view import View, new_id
 from agent_extras.cancelling import POLL_SECONDS
-from agent_extras.front_end import Answer, FrontEnd, Question
-from agent_extras.session import Session
+from agent_extras.session.front_end import Answer, FrontEnd, Question
+from agent_extras.session.session import Session
 
 YES = schema.PermissionOption(option_id="yes", name="Yes", kind="allow_once")
 NO = schema.PermissionOption(option_id="no", name="No", kind="reject_once")

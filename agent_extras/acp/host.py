@@ -7,11 +7,11 @@ from typing import cast
 from acp import schema
 
 from agent import App, Result, UsageError, printable
-from agent_extras import user_extras
 from agent_extras.acp.editor import Editor
-from agent_extras.events import Events
-from agent_extras.session import Attachment, Session
-from agent_extras.slash import Response, plainly, slash_commands
+from agent_extras.cli import user_extras
+from agent_extras.session.events import Events
+from agent_extras.session.session import Attachment, Session
+from agent_extras.session.slash import Response, plainly, slash_commands
 
 LOOKS_LIKE_COMMAND = re.compile(r"/[\w-]+")  # such as /udno, but not /usr/bin
 

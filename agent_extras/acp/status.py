@@ -7,7 +7,7 @@ from acp import schema
 
 from agent import printable
 from agent_extras.permissions import Mode
-from agent_extras.session import Session
+from agent_extras.session.session import Session
 
 MODES = [
     schema.SessionMode(id="ask", name="Ask", description="Ask before each change"),

@@ -13,8 +13,8 @@ from agent_extras.commands.output import last_state
 from agent_extras.conversations.replay import Entry, Steering
 from agent_extras.conversations.timeline import Task
 from agent_extras.conversations.transcript import escaped, fenced
-from agent_extras.events import STOPS
 from agent_extras.receipt import receipt_lines
+from agent_extras.session.events import STOPS
 from tools import Request, Workspace
 
 OUTPUT_SECONDS = 0.2  # between updates of a running command's output

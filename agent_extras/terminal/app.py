@@ -18,10 +18,10 @@ from typing import TYPE_CHECKING, cast
 
 import tools
 from agent import Agent, App, Event, Notice, Result, Text, UsageError, explain
-from agent_extras.attachments import mentions_in
-from agent_extras.events import STOPS, Events
-from agent_extras.options import Options
-from agent_extras.session import Session
+from agent_extras.session.attachments import mentions_in
+from agent_extras.session.events import STOPS, Events
+from agent_extras.session.options import Options
+from agent_extras.session.session import Session
 from agent_extras.terminal.commands import Commands
 from agent_extras.terminal.keys import check_key
 from agent_extras.terminal.piped import interruptible_stdin

@@ -9,9 +9,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from agent import UsageError, printable
-from agent_extras import slash
 from agent_extras.commands import last_output
 from agent_extras.conversations.listing import one_line, shorten
+from agent_extras.session import slash
 from agent_extras.terminal.answers import choice_in, choice_rows
 from agent_extras.terminal.diffs import diff_rows
 from agent_extras.terminal.resuming import choose_conversation, show_last_exchange

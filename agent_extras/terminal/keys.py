@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 
 from agent import GET_A_KEY, Gemini, UsageError
-from agent_extras.session import Session
+from agent_extras.session.session import Session
 from agent_extras.settings.keys import save_key, saved_keys_file
 from agent_extras.terminal.screen import Screen
 

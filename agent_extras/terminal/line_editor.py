@@ -18,7 +18,7 @@ from prompt_toolkit.styles import Style
 from agent import printable
 from agent_extras.conversations.recall import load_recall, store_recall
 from agent_extras.permissions import MODES
-from agent_extras.session import Session
+from agent_extras.session.session import Session
 from agent_extras.terminal.status import status_line
 from tools import Workspace
 

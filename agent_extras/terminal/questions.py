@@ -6,8 +6,8 @@ import shlex
 from typing import TYPE_CHECKING
 
 from agent import Notice
-from agent_extras.front_end import Answer, FrontEnd, Question
-from agent_extras.session_agent import STEERED
+from agent_extras.session.front_end import Answer, FrontEnd, Question
+from agent_extras.session.session_agent import STEERED
 from agent_extras.terminal.answers import CHOICES, COMMAND, choice_in, choice_rows, is_near_miss
 from agent_extras.terminal.screen import Dialogue
 

@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 
 from agent import explain
 from agent_extras.conversations.listing import SHORT_ID
-from agent_extras.session_agent import EDIT_TOOLS
-from agent_extras.slash import PLAN_ACCEPTED
+from agent_extras.session.session_agent import EDIT_TOOLS
+from agent_extras.session.slash import PLAN_ACCEPTED
 from agent_extras.terminal.answers import choice_in, choice_rows, is_near_miss
 from agent_extras.terminal.app import TerminalApp
 from agent_extras.terminal.calls import SHELLS

@@ -6,7 +6,7 @@ from agent import Event, printable
 from agent_extras.conversations.export import to_atif, to_markdown
 from agent_extras.conversations.replay import read_run
 from agent_extras.conversations.timeline import Task
-from agent_extras.events import Steer
+from agent_extras.session.events import Steer
 from agent_extras.terminal.app import TerminalApp
 
 

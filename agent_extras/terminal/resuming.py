@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from agent import Text, UsageError
 from agent_extras.conversations import Resumed, list_saved
 from agent_extras.conversations.listing import SHORT_ID, one_line, saved_files
-from agent_extras.events import abridge
-from agent_extras.session import Session
+from agent_extras.session.events import abridge
+from agent_extras.session.session import Session
 from agent_extras.terminal.calls import shorten
 from agent_extras.terminal.transcript import Transcript
 

@@ -1,7 +1,7 @@
 """The line below the input: the model, what may run unasked, the size of the context, and the cost."""
 
 from agent import printable
-from agent_extras.session import Session
+from agent_extras.session.session import Session
 
 
 def status_line(session: Session, columns: int) -> str:

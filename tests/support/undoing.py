@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
-from agent_extras.front_end import Answer, FrontEnd
 from agent_extras.receipt import receipt_lines
-from agent_extras.session import Session
+from agent_extras.session.front_end import Answer, FrontEnd
+from agent_extras.session.session import Session
 from agent_extras.undo import Undo, store
 from support.standin import shell
 from support.talk import Scripted

@@ -14,16 +14,16 @@ from queue import Empty
 from typing import TYPE_CHECKING, Any
 
 from agent import Agent, Event, Notice, Reply, Result, ToolCall, ToolResult, observe
-from agent_extras.attachments import attach_path
 from agent_extras.cancelling import Helper
-from agent_extras.events import Events, Steer, abridge
 from agent_extras.instructions import FolderInstructions
 from agent_extras.readers.media import LEFT_OUT, free_large_request, limit_media
+from agent_extras.session.attachments import attach_path
+from agent_extras.session.events import Events, Steer, abridge
 from agent_extras.undo import Cover
 from tools import Failure, Image, Interrupted, Json, Request, Tool, ToolError
 
 if TYPE_CHECKING:
-    from agent_extras.session import Attachment, Session
+    from agent_extras.session.session import Attachment, Session
 
 SILENCE_NOTICE_SECONDS = 60
 EDIT_TOOLS = ("write_file", "edit_file")

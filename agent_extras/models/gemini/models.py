@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from agent import PATIENCE, Gemini, __version__
-from agent_extras.gemini.client import api_version, base_url, connection_options
+from agent_extras.models.gemini.client import api_version, base_url, connection_options
 from tools import Json
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from agent import Agent, ContextFull, Model, ModelError, TryAgain, text_of
-from agent_extras.faults import OUTPUT_CAP, Fault, Rejected, judge
 from agent_extras.history import is_input, message
-from agent_extras.openai_compatible.messages import fields_for
+from agent_extras.models.faults import OUTPUT_CAP, Fault, Rejected, judge
+from agent_extras.models.openai_compatible.messages import fields_for
 from agent_extras.readers.media import drop_newest_media
 from tools import Json
 

@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from agent import Gemini, ModelError, UsageError
-from agent_extras.faults import BadKey, judge_exception
-from agent_extras.gemini.wire import Body
+from agent_extras.models.faults import BadKey, judge_exception
+from agent_extras.models.gemini.wire import Body
 from tools import Json
 
 KEEP_ALIVE_SECONDS = 60  # httpx2's 5 would end the connection during most commands and questions

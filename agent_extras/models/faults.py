@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from agent import GET_A_KEY, UNSIGNED_THOUGHT, Agent, ContextFull, Model, ModelError, StreamError, TryAgain, UsageError
 from agent_extras.history import withhold_latest_input
-from agent_extras.media_trials import NotTheMedia, Trial, try_without_media
+from agent_extras.models.media_trials import NotTheMedia, Trial, try_without_media
 from tools import Json
 
 ROOMY_MODEL = "gemini-3.5-flash-lite"

@@ -5,6 +5,6 @@ Only the model is replaced. The history keeps its one format, and is translated 
 a try:  model.py posts what messages.py makes of the history; chunks.py reads the reply; remedies.py judges what failed
 """
 
-from agent_extras.openai_compatible.model import OpenAICompatible
+from agent_extras.models.openai_compatible.model import OpenAICompatible
 
 __all__ = ["OpenAICompatible"]

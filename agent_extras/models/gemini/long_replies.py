@@ -3,8 +3,8 @@
 import time
 
 from agent import Gemini, ModelError, Notice, Reply, TryAgain, replayable
-from agent_extras.faults import OUTPUT_CAP, PAID_TRIES, Fault, judge
-from agent_extras.gemini.wire import Body, fetch_part
+from agent_extras.models.faults import OUTPUT_CAP, PAID_TRIES, Fault, judge
+from agent_extras.models.gemini.wire import Body, fetch_part
 from tools import Json
 
 USUAL_CAP = 65_536

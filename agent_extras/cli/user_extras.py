@@ -20,8 +20,8 @@ from typing import Any
 import agent_extras
 from agent import App, UsageError
 from agent_extras._seam import Run, wrap
-from agent_extras.events import Events
 from agent_extras.folders import settings_folder
+from agent_extras.session.events import Events
 
 BUILT_IN = frozenset(
     [

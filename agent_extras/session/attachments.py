@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import tools
 from agent import Notice, explain
-from agent_extras.events import Events
+from agent_extras.session.events import Events
 
 if TYPE_CHECKING:
-    from agent_extras.session_agent import SessionAgent
+    from agent_extras.session.session_agent import SessionAgent
 
 # @a.txt or @"my notes", but not me@a.org. A file that is dragged into a terminal comes as 'my notes' or my\ notes.
 MENTION = re.compile(r"""(?<![A-Za-z0-9_@./])@(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\ |[^\s，。？！、；])+))""")

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import tools
 from agent import Event, Notice
-from agent_extras.events import STOPS, Events, abridge
+from agent_extras.session.events import STOPS, Events, abridge
 
 if TYPE_CHECKING:
-    from agent_extras.session import Session
+    from agent_extras.session.session import Session
 
 CHANCES = 3  # for each kind of objection
 CHECK_SECONDS = 1800

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 
 import tools
 from agent import DEFAULT_MODEL, Gemini, Model, UsageError
-from agent_extras.gemini.client import on_vertex
-from agent_extras.gemini.models import DirectGemini, SdkGemini
-from agent_extras.options import Options
+from agent_extras.models.gemini.client import on_vertex
+from agent_extras.models.gemini.models import DirectGemini, SdkGemini
 from agent_extras.permissions import RUN_OUTSIDE
+from agent_extras.session.options import Options
 from agent_extras.settings.keys import find_key
 from tools import Request, Tool, Workspace
 
 if TYPE_CHECKING:
-    from agent_extras.session import Session
+    from agent_extras.session.session import Session
     from agent_extras.web.searching import SearchReport
 
 
@@ -37,7 +37,7 @@ def make_model(options: Options, root: Path, warn: Callable[[str], None]) -> Mod
 
 
 def make_other_provider(options: Options, url: str) -> Model:
-    from agent_extras.openai_compatible import OpenAICompatible
+    from agent_extras.models.openai_compatible import OpenAICompatible
 
     name = str(options.model or os.getenv("LLM_MODEL", ""))
     model = OpenAICompatible(url, name, options.thinking, options.timeout)

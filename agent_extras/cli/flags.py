@@ -8,7 +8,7 @@ from typing import Any
 
 from agent import make_parser as make_core_parser
 from agent import positive
-from agent_extras.options import THINKING_CHOICES, Options
+from agent_extras.session.options import THINKING_CHOICES, Options
 from agent_extras.settings.config import read_defaults, without_overridden
 from tools import Json
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, redirect_stdout
 from typing import cast
 
 from agent import App, UsageError
-from agent_extras import flags, user_extras
+from agent_extras.cli import flags, user_extras
 
 
 def make_app(argv: list[str], exit_stack: ExitStack) -> App:

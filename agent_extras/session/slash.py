@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from agent import Gemini, Notice, UsageError
-from agent_extras.options import THINKING_CHOICES, THINKING_LEVELS
 from agent_extras.permissions import as_words
-from agent_extras.session import Session
+from agent_extras.session.options import THINKING_CHOICES, THINKING_LEVELS
+from agent_extras.session.session import Session
 from agent_extras.skills import Skill
 from agent_extras.undo import FileDiff, diff_lines
 

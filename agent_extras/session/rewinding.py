@@ -10,7 +10,7 @@ from agent_extras.conversations import Rewound, Task
 from agent_extras.undo import Outcome
 
 if TYPE_CHECKING:
-    from agent_extras.session import Session
+    from agent_extras.session.session import Session
 
 FILES_KEPT = "[The user took back some later turns of this conversation, but kept their changes to the files.]"
 UNDONE_BEFORE = "[The user has undone some of your changes. Read files again before you rely on them.]"

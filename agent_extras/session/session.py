@@ -15,28 +15,28 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import tools
 from agent import Event, Notice, ToolCall, Usage, UsageError, text_of
-from agent_extras import rewinding
-from agent_extras.accounts import Accounts
 from agent_extras.commands import is_running
-from agent_extras.compaction import Compactor
 from agent_extras.conversations import Conversation, Resumed, list_saved
 from agent_extras.conversations.loading import CHARACTERS_PER_TOKEN
-from agent_extras.equipment import further_tools, make_model
-from agent_extras.events import Events
-from agent_extras.front_end import Approve, FrontEnd
 from agent_extras.mcp_servers import Servers, configured_servers, given_servers
-from agent_extras.options import Options
 from agent_extras.permissions import MODES, Mode, Permissions
-from agent_extras.session_agent import CallRecord, SessionAgent
+from agent_extras.session import rewinding
+from agent_extras.session.accounts import Accounts
+from agent_extras.session.compaction import Compactor
+from agent_extras.session.equipment import further_tools, make_model
+from agent_extras.session.events import Events
+from agent_extras.session.front_end import Approve, FrontEnd
+from agent_extras.session.options import Options
+from agent_extras.session.session_agent import CallRecord, SessionAgent
+from agent_extras.session.task import Task
 from agent_extras.settings.keys import Redactor
 from agent_extras.skills import Skill, describe_skills, find_skills
-from agent_extras.task import Task
 from agent_extras.undo import FileDiff, Outcome, Undo
 from tools import Image, Request, Tool
 
 if TYPE_CHECKING:
-    from agent_extras.output_schema import OutputSchema
     from agent_extras.sandbox import Rehearsal, Sandbox
+    from agent_extras.session.output_schema import OutputSchema
 
 Attachment = str | Path | Image
 
@@ -408,7 +408,7 @@ def make_options(given: dict[str, Any]) -> Options:
     if not given.get("settings"):
         return Options(**given)
 
-    from agent_extras.flags import saved_options
+    from agent_extras.cli.flags import saved_options
 
     return Options(**saved_options(given.get("base_url")) | given)
 
@@ -420,6 +420,6 @@ def make_sandbox(root: Path) -> Sandbox:
 
 
 def make_schema(source: Any) -> OutputSchema:
-    from agent_extras.output_schema import OutputSchema
+    from agent_extras.session.output_schema import OutputSchema
 
     return OutputSchema(source)

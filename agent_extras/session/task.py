@@ -13,13 +13,13 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from agent import Notice, Result, explain
-from agent_extras import rewinding
 from agent_extras.cancelling import POLL_SECONDS
-from agent_extras.events import Events
-from agent_extras.finishing import finish
+from agent_extras.session import rewinding
+from agent_extras.session.events import Events
+from agent_extras.session.finishing import finish
 
 if TYPE_CHECKING:
-    from agent_extras.session import Attachment, Session
+    from agent_extras.session.session import Attachment, Session
 
 CLOSING_SECONDS = 10
 

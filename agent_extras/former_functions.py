@@ -1,0 +1,37 @@
+"""Names of 0.1 that gemloop no longer uses, each kept as one line over today's code. See former_names.py."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from agent import ModelError
+from agent_extras.files import search_listing
+from agent_extras.models.faults import Fault, judge, judge_exception
+from tools import Workspace, find_program
+
+TOKEN_KINDS = ("input", "cached", "output", "thought")
+RESULT_BYTES = 50_000
+
+
+def classify(status: int | None, body: object, retry_after: str = "") -> ModelError:
+    return judge(Fault.of(status, body, retry_after))
+
+
+def classify_exception(error: Exception, reached: bool) -> ModelError:
+    return judge_exception(error, reached, "")
+
+
+def ask_never(workspace: Workspace, /, **_: object) -> None:
+    return None
+
+
+def is_read_only(words: list[str], workspace: Workspace) -> bool:
+    return workspace.parts.only_reads(shlex.join(words))
+
+
+def git_program() -> str:
+    return find_program("git", Path.cwd()) or "git"
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    return map(Path, search_listing.files_under(folder, folder))

@@ -1,0 +1,1 @@
+"""The providers, and what is done when one fails."""

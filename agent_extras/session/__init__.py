@@ -1,0 +1,1 @@
+"""Session, and what it is made of. Begin with session.py."""
