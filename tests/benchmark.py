@@ -2,7 +2,8 @@
 
 python tests/benchmark.py [ROUNDS] [PART ...]
 
-The parts are starting, growing, undoing, searching and huge_file; without names, all run. searching needs ripgrep.
+The parts are starting, growing, many_calls, undoing, searching and huge_file. Without names, all of them run.
+searching needs ripgrep.
 """
 
 import os
@@ -20,7 +21,7 @@ from pathlib import Path
 
 import pexpect
 from support.drive import GEMLOOP, ROOT
-from support.standin import StandIn, call, say, shell
+from support.standin import StandIn, call, calls, say, shell
 
 BARE_SDK = [sys.executable, str(ROOT / "docs/tutorial/stage1_stream.py")]
 ROUNDS = next((int(word) for word in sys.argv[1:] if word.isdigit()), 7)
@@ -126,6 +127,12 @@ def growing():
         report(f"a {kilobytes} KB reply, as Markdown", [on_a_terminal(reply)[2]])
 
 
+def many_calls():
+    for count in (250, 1000):
+        writes = [call("write_file", path=f"{count}/f{n}.txt", content=f"file {n}\n") for n in range(count)]
+        report(f"{count:,} edits in one reply", gaps(task(calls(*writes))[0])[:1])
+
+
 def command_steps():
     """In ms, for commands that each make one file."""
     time.sleep(2)  # until then, files are too young for their times to be trusted
@@ -213,7 +220,7 @@ def huge_file():
     report("peak memory for the first and last pages of a 2 GB file", [peak], "MB")
 
 
-PARTS = {part.__name__: part for part in (starting, growing, undoing, searching, huge_file)}
+PARTS = {part.__name__: part for part in (starting, growing, many_calls, undoing, searching, huge_file)}
 
 if __name__ == "__main__":
     names = [word for word in sys.argv[1:] if not word.isdigit()] or list(PARTS)

@@ -260,6 +260,11 @@ def test_calls_may_overlap_on_several_threads(driver):
     assert tree() == before
 
 
+def test_the_draft_of_another_threads_edit_is_no_file_of_the_users(driver):
+    sh("echo new > .gemloop-0123456789ab.tmp")
+    assert driver.task("mv .gemloop-*.tmp f")["changed_files"] == ["f"]
+
+
 def test_old_tasks_are_pruned_and_no_session_relies_on_what_went(driver, monkeypatch):
     monkeypatch.setattr(upkeep, "TASKS_KEPT", 2)
     monkeypatch.setattr(snapshots.Capture, "has_settled", lambda self, status: True)

@@ -117,7 +117,7 @@ class Surveyor:
 
         for name in names:
             status = status_of(full_prefix + name)
-            if not status or not is_ordinary(status):
+            if not status or not is_ordinary(status) or is_draft(name):
                 continue
 
             if stat.S_ISDIR(status.st_mode):
@@ -156,6 +156,11 @@ class Surveyor:
             if status and is_ordinary(status) and not is_behind_link(self.root / path):
                 survey.found[path] = status
         return survey
+
+
+def is_draft(name: str) -> bool:
+    """A file that an edit or an undo is about to rename, perhaps on another thread."""
+    return name.startswith(".gemloop-") and name.endswith(".tmp")
 
 
 def judge(folder: str, rules: "Rules") -> LeftOut | None:
