@@ -47,6 +47,8 @@ def test_an_unknown_model_has_no_cost_until_the_user_gives_one(api):
     assert cli("-m", "new.1", "--max-cost", 1, "go").returncode == 2
     write_setting("prices.toml", '"new.1" = [0, 0, 1000]')
     assert result_of("-m", "new.1", "--max-cost", 1, "go")["cost_usd"] == 0.03
+    write_setting("prices.toml", '"models/new.1" = [0, 0, 1000]')
+    assert result_of("-m", "models/new.1", "go")["cost_usd"] == 0.03
     write_setting("prices.toml", '\n"new.1" = 5')
     assert "line 2" in cli("go").stderr
 

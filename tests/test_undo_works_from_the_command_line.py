@@ -57,3 +57,10 @@ def test_a_task_that_only_reads_loads_nothing_that_records(api):
     api.play(shell("ls"), say("ok"))
     imports = cli("go", program=[GEMLOOP[0], "-X", "importtime", *GEMLOOP[1:]]).stderr
     assert "agent_extras.undo.service" in imports and "agent_extras.undo.store" not in imports
+
+
+def test_a_deleted_file_can_be_named_without_quotes(api, terminal):
+    sh("touch 'my notes.txt' other")
+    api.play(shell("rm *"), say("ok"))
+    terminal("-y").enter("go").see("done ·").enter("/undo my notes.txt").see("Undid")
+    assert os.listdir() == ["my notes.txt"]

@@ -31,7 +31,7 @@ def own_prices() -> dict[str, Price]:
         if not isinstance(rates, list) or len(rates) != 3 or not all(map(is_rate, rates)):
             problem = 'expected "model-name" = [input, cached, output], in USD for a million tokens'
             raise mistake_in(file, model, problem)
-        prices[model] = (rates[0], rates[1], rates[2])
+        prices[model.removeprefix("models/")] = (rates[0], rates[1], rates[2])
 
     return prices
 

@@ -7,18 +7,8 @@ showing      describing -> changes
 on disk      ledger -> tasks, store and states, with upkeep to prune them
 """
 
-from agent_extras.undo.changes import FileDiff, diff_lines, pair_moves, some_of, summary_lines
+from agent_extras.undo.changes import FileDiff, diff_lines, some_of
 from agent_extras.undo.reports import Cover, Outcome, TaskChanges
 from agent_extras.undo.service import Undo
 
-__all__ = [
-    "Cover",
-    "FileDiff",
-    "Outcome",
-    "TaskChanges",
-    "Undo",
-    "diff_lines",
-    "pair_moves",
-    "some_of",
-    "summary_lines",
-]
+__all__ = ["Cover", "FileDiff", "Outcome", "TaskChanges", "Undo", "diff_lines", "some_of"]

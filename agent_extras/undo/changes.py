@@ -1,4 +1,4 @@
-"""Changes as people read them: created, edited, moved or deleted. The receipt, /diff and the preview share these."""
+"""Changes as people read them: created, edited, moved or deleted. The receipt and /diff share these."""
 
 import posixpath
 from collections import defaultdict
