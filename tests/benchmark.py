@@ -53,8 +53,8 @@ def run(argv, *script):
         return times, int(peak.read() or 0) / 1024
 
 
-def task(*script):
-    return run([*GEMLOOP, "--yes", "--max-steps=2000", "--compact-at=999999999", "go"], *script)
+def task(*script, flags=()):
+    return run([*GEMLOOP, *flags, "--yes", "--max-steps=2000", "--compact-at=999999999", "go"], *script)
 
 
 def on_a_terminal(reply):
@@ -133,10 +133,10 @@ def many_calls():
         report(f"{count:,} edits in one reply", gaps(task(calls(*writes))[0])[:1])
 
 
-def command_steps():
+def command_steps(*flags):
     """In ms, for commands that each make one file."""
     time.sleep(2)  # until then, files are too young for their times to be trusted
-    return gaps(task(*(shell(f"touch new{n}") for n in range(ROUNDS + 1)))[0])[:-1]
+    return gaps(task(*(shell(f"touch new{n}") for n in range(ROUNDS + 1)), flags=flags)[0])[:-1]
 
 
 def undoing():
@@ -153,6 +153,7 @@ def undoing():
     first, *later = command_steps()
     report("the first command among 220,000 files, too many for undo", [first])
     report("a later one there", later)
+    report("the same with `--direct`, and so without the SDK's share", command_steps("--direct")[1:])
 
 
 def make_project(count):

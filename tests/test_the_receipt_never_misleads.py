@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.drive import needs, sh
+from support.drive import make_repository, needs, sh
 from support.standin import call
 from support.undoing import Driver, do, open_session
 
@@ -83,6 +83,15 @@ def test_it_says_that_nothing_changed_only_if_it_knows(driver):
     sh("mkdir node_modules .git")
     assert receipt_lines(driver.task("sh -c true"))[0] == "no watched file changed (not watched: node_modules)"
     assert receipt_lines(driver.task("rm -rf .git"))[0] == "deleted .git/ (undo does not cover it)"
+
+
+def test_a_change_in_a_repository_comes_last_and_its_replacement_first(driver):
+    make_repository()
+    lines = receipt_lines(driver.task("touch a; git add a"))
+    assert lines[:2] == ["created a +0 -0", "git's own records changed, in .git/ (undo does not take that back)"]
+
+    lines = receipt_lines(driver.task("touch b; rm -rf .git; git init -q"))
+    assert lines[:2] == ["deleted .git/ (undo does not cover it)", "created b +0 -0"]
 
 
 def test_an_older_trace_is_still_read():

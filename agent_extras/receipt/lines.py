@@ -19,15 +19,22 @@ def file_lines(fields: Json) -> list[str]:
         return older_file_lines(fields.get("changed_files", []), counts)
 
     not_undoable = set(fields["not_undoable"])
+    repositories = changed_repositories(fields)
     diffs = [
         FileDiff(kind, path, fields["moved"].get(path), counts.get(path), covered=path not in not_undoable)
         for kind in KINDS
         for path in fields[kind]
+        if path not in repositories
     ]
     lines = [line for line, _ in summary_lines(diffs, MOST_FILE_LINES)]
     if len(lines) < len(diffs):
         lines[-1] += " (/diff shows all)"
     return lines
+
+
+def changed_repositories(fields: Json) -> list[str]:
+    """A commit is everyday work, and does not belong among the files."""
+    return [path for path in fields.get("edited", []) if path.split("/")[-2:] == [".git", ""]]
 
 
 def older_file_lines(paths: list[str], counts: dict[str, tuple[int, int]]) -> list[str]:
@@ -42,6 +49,8 @@ def older_file_lines(paths: list[str], counts: dict[str, tuple[int, int]]) -> li
 def caveats(fields: Json) -> list[str]:
     """What the list of files does not show."""
     lines = []
+    if repositories := changed_repositories(fields):
+        lines.append(f"git's own records changed, in {some_of(repositories, 3)} (undo does not take that back)")
     if outside := fields.get("changed_outside"):
         lines.append(f"changed {some_of(outside, 3)} (undo does not reach there)")
     if meanwhile := fields.get("changed_between_calls"):

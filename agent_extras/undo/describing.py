@@ -75,7 +75,7 @@ def describe(changes: dict[str, Change]) -> list[FileDiff]:
             continue  # what is in a new or deleted folder speaks for it
 
         slash = "/" if state.is_folder else ""
-        diff = FileDiff(kind_of(before, after), path + slash)
+        diff = FileDiff(kind_of(Change(before, after)), path + slash)
         if before and after and stat.S_IFMT(before.mode) == stat.S_IFMT(after.mode) and before.mode != after.mode:
             diff.modes = (stat.S_IMODE(before.mode), stat.S_IMODE(after.mode))
 
@@ -90,10 +90,11 @@ def describe(changes: dict[str, Change]) -> list[FileDiff]:
     return in_reading_order(diffs)
 
 
-def kind_of(before: State | None, after: State | None) -> Kind:
+def kind_of(change: Change) -> Kind:
+    before, after = change
     if not before or (has_content(after) and not has_content(before)):
         return "created"
-    if not after or (has_content(before) and not has_content(after)):
+    if not after or (has_content(before) and not has_content(after)) or change.replaces_a_repository:
         return "deleted"
     return "edited"
 

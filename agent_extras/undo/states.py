@@ -62,6 +62,12 @@ class Change(NamedTuple):
     def is_of_a_cache(self) -> bool:
         return any(state and state.left_out is LeftOut.CACHE for state in self)
 
+    @property
+    def replaces_a_repository(self) -> bool:
+        """As `rm -rf .git; git init` does. A commit changes only the last word of the mark."""
+        marks = {state.content.rpartition(" ")[0] for state in self if state and state.left_out is LeftOut.REPOSITORY}
+        return len(marks) == 2
+
 
 def differences(before: States, after: States) -> dict[str, Change]:
     if before == after:
@@ -119,6 +125,9 @@ def left_out_state(file: str | Path, status: os.stat_result, why: LeftOut) -> St
     """Its mark stays the same wherever it is moved, until it is changed."""
     if why is LeftOut.CACHE:
         version = "cache"
+    elif why is LeftOut.REPOSITORY:
+        founded = status_of(os.path.join(file, "description"))  # git writes this file only once
+        version = f"{founded.st_mtime_ns if founded else 0} {fingerprint(str(file))}"
     elif stat.S_ISDIR(status.st_mode):
         version = fingerprint(str(file))
     else:

@@ -68,6 +68,9 @@ class Task:
         if self.took_from_outside or self.arrived - remaining:
             return True
 
+        if any(change.replaces_a_repository for change in self.paths.values()):
+            return True
+
         for before, after in self.paths.values():
             if before and before.is_irreplaceable and before.content not in remaining:
                 # Commits, and writes to a large database, happen all the time and destroy nothing.
