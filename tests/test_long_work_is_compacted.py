@@ -40,7 +40,7 @@ def test_compacting_at_every_point_keeps_the_task_the_plan_and_the_latest_round(
 
 def test_a_thousand_steps_run_with_bounded_requests(api):
     api.play(reader(999))
-    result = result_of("--compact-at", 20_000, "--max-steps", 1000, TASK)
+    result = result_of("--direct", "--compact-at", 20_000, "--max-steps", 1000, TASK)
     assert (result["stop"], result["stats"]["model_calls"]) == ("done", 1000)
     assert max(request.size for request in api.requests) < 90_000
     assert result["stats"]["output_tokens"] == 30 * len(api.requests)
