@@ -54,6 +54,32 @@ def test_a_cells_last_line_may_be_copied_with_the_line_break_that_was_shown():
     assert FILE.read_text() == notebook(code_cell("a = 1\nb = 2"))
 
 
+@pytest.mark.parametrize("layout", ["jupyter", "windows"])
+def test_cells_are_added_around_one_that_keeps_its_outputs(layout):
+    def added(source):
+        return code_cell(source) | {"execution_count": None}
+
+    title = {"cell_type": "markdown", "metadata": {}, "source": ["# Café"]}
+    drawn = code_cell("draw()", plot(10))
+    save(LAYOUTS[layout](drawn))
+
+    new = "[Cell: markdown]\n# Café\n[Cell: code]\nload()\n[Cell: code]\ndraw()\n\n[Cell 4: code]\nif a:\n  b()"
+    assert "Cells added: 3" in edit_file("a.ipynb", "draw()", new)
+    assert FILE.read_bytes().decode() == LAYOUTS[layout](title, added("load()"), drawn, added("if a:\n  b()"))
+
+
+def test_a_new_notebook_can_be_filled_and_each_cell_has_its_own_id():
+    save(notebook(code_cell("") | {"id": "first"}))
+    assert "[Cell 1 is empty]" in read_file("a.ipynb") and "write_file cannot replace" in read_file("a.ipynb")
+    with pytest.raises(ToolError, match="not in the source"):
+        edit_file("a.ipynb", "empty", "full")
+
+    edit_file("a.ipynb", "[Cell 1 is empty]", "a = 1\n[Cell: code]\nb\n[Cell: code]\nb")
+    cells = json.loads(FILE.read_text())["cells"]
+    assert [cell["source"] for cell in cells] == [["a = 1"], ["b"], ["b"]]
+    assert len({cell["id"] for cell in cells}) == 3
+
+
 texts = st.text('ab"\\\n é\u2028],', max_size=12)
 
 
@@ -76,12 +102,13 @@ def test_replacing_all_gives_what_jupyter_would_have_saved(sources, new):
     [
         ("x = 1", "x = 2", "cell 1, cell 2"),
         ("<Figure>", "", "not in the source"),
+        ("x = 1\ny", "[Cell: markdown]\nx", "lose its outputs"),
         ("nbformat", "", "not in the source"),
         ("y = 2\nz = 3", "# ... rest unchanged", "in place of real content"),
     ],
 )
 def test_a_doubtful_edit_changes_nothing(old, new, words):
-    before = notebook(code_cell("x = 1", plot(10)), code_cell("x = 1\ny = 2\nz = 3"))
+    before = notebook(code_cell("x = 1", plot(10)), code_cell("x = 1\ny = 2\nz = 3", plot(10)))
     save(before)
     with pytest.raises(ToolError, match=words):
         edit_file("a.ipynb", old, new)

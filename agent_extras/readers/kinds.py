@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent import UsageError
 from agent_extras.cancelling import interruptibly
-from agent_extras.readers import images, notebooks, office, pdfs
+from agent_extras.readers import images, notebook_edits, notebooks, office, pdfs
 from agent_extras.readers.source import Source
 from tools import PAGE_LINES, Change, Failure, ToolError
 
@@ -50,7 +50,7 @@ def edit_special(
     """
     reader = choose_reader(data[:HEAD_BYTES], file.name)
     if reader is notebooks.read_notebook:
-        return notebooks.edit_notebook(file, data, old, new, replace_all, explain_miss)
+        return notebook_edits.edit_notebook(file, data, old, new, replace_all, explain_miss)
     if reader:
         raise ToolError(f"{file.name} is binary, so it cannot be edited as text. Use a script, with a library for it.")
     return None
