@@ -13,6 +13,7 @@ import openpyxl
 import pptx
 import pypdf
 import pytest
+import xlsxwriter
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from PIL import Image as Pillow
@@ -212,6 +213,22 @@ def test_word_keeps_order_tables_and_what_is_tracked_or_at_the_edge():
     assert read_file("a.docx", offset=2, limit=1) == "- first\n[Lines 2-2 only. For more, use offset=3.]"
 
 
+def test_word_keeps_columns_and_the_formats_that_carry_meaning():
+    document = docx.Document()
+    table = document.add_table(1, 3)
+    table.cell(0, 0).merge(table.cell(0, 1)).text = "Total"
+    table.cell(0, 2).text = "9"
+
+    paragraph = document.add_paragraph()
+    paragraph.add_run("100").font.strike = True
+    paragraph.add_run(" 10").font.strike = False
+    paragraph.add_run("2").font.superscript = True
+    paragraph.add_run("draft").font.hidden = True
+    document.save("a.docx")
+
+    assert read_file("a.docx") == "| Total |  | 9 |\n~~100~~ 10^(2)[Hidden: draft]\n"
+
+
 def test_an_equation_keeps_its_fractions_and_powers():
     one, two = (f"<m:r><m:t>{n}</m:t></m:r>" for n in (1, 2))
     power = f"<m:sSup><m:e>{two}</m:e><m:sup>{two}</m:sup></m:sSup>"
@@ -278,6 +295,12 @@ def test_excel_shows_a_formulas_result_and_rows_beyond_a_wrongly_stated_size():
             xml = made.read(name).replace(b"A1:B2", b"A1:A1")
             changed.writestr(name, xml.replace(b"<v></v>", b"<v>8</v>").replace(b"<v/>", b"<v>8</v>"))
     assert read_file("a.xlsx").endswith("1 | 4 |\n2 |  | 8 |\n")
+
+
+def test_a_formula_that_was_never_calculated_is_not_shown_as_zero():
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        book.add_worksheet().write_row(0, 0, [0, 5, "=A1+B1"])
+    assert "1 | 0 | 5 | =A1+B1 |" in read_file("a.xlsx")
 
 
 def test_powerpoint_shows_groups_tables_and_notes():

@@ -15,7 +15,9 @@ from tools import ToolError
 
 SECONDS = 30
 MOST_ROWS = 1_048_576  # as in Excel
+WORKBOOK = "xl/workbook.xml"
 START_OF_ROWS = re.compile(rb"<(\w+:)?sheetData>")
+NOT_CALCULATED = re.compile(rb'fullCalcOnLoad="(1|true)"')  # left by a library that cannot calculate
 
 
 def with_stated_size(xml: bytes) -> bytes:
@@ -30,6 +32,7 @@ def excel_lines(package: io.BytesIO) -> Iterator[str]:
     warnings.filterwarnings("ignore", module=r"openpyxl\.")  # of features that it would lose, were it to save
 
     deadline = time.monotonic() + SECONDS
+    calculated = is_calculated(package)
 
     # openpyxl gives a formula or its last result, never both. A file that a script wrote has no results.
     with (
@@ -45,11 +48,20 @@ def excel_lines(package: io.BytesIO) -> Iterator[str]:
                 if time.monotonic() > deadline:  # formatting alone can fill millions of cells that show nothing
                     raise ToolError(f"The workbook takes over {SECONDS} s to read. Use a script.")
 
-                cells = list(map(cell_text, result_row, formula_row))
+                pairs = zip(result_row, formula_row, strict=False)
+                cells = [cell_text(result, formula, calculated) for result, formula in pairs]
                 while cells and not cells[-1]:
                     cells.pop()
                 if cells:
                     yield f"{number} {table_row(cells)}"
+
+
+def is_calculated(package: io.BytesIO) -> bool:
+    """XlsxWriter, and so often pandas, stores 0 as the result of every formula."""
+    import zipfile
+
+    with zipfile.ZipFile(package) as archive:
+        return WORKBOOK not in archive.namelist() or not NOT_CALCULATED.search(archive.read(WORKBOOK))
 
 
 def describe_sheet(sheet: Any) -> str:
@@ -65,8 +77,8 @@ def rows_of(sheet: Any) -> Iterator[tuple[object, ...]]:
         yield row
 
 
-def cell_text(result: object, formula: object) -> str:
-    if result is None:
+def cell_text(result: object, formula: object, calculated: bool) -> str:
+    if result is None or (result == 0 and result != formula and not calculated):
         return "" if formula is None else str(getattr(formula, "text", formula))
     if isinstance(result, datetime.datetime) and result.time() == datetime.time():
         return result.date().isoformat()

@@ -35,3 +35,5 @@ def shape_lines(shapes: Any) -> Iterator[str]:
             yield f"[Chart: {shape.name}]"
         elif shape.element.tag.endswith("}pic"):
             yield f"[Picture: {shape.name}]"
+        elif shape.element.tag.endswith("}graphicFrame"):  # such as SmartArt, or an embedded workbook
+            yield f"[Not shown: {shape.name}]"

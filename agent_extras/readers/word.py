@@ -14,6 +14,8 @@ WORD_CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 WORD_UNSEEN = ("pPr", "del", "moveFrom", "Fallback")  # formatting, tracked deletions, a text box's second copy
 PICTURES = ("pic", "imagedata", "chart")
 EQUATION_PARTS = {"num": "({})/", "den": "({})", "sup": "^({})", "sub": "_({})", "rad": "√({})"}
+RUN_FORMATS = {"strike": "~~{}~~", "dstrike": "~~{}~~", "superscript": "^({})", "vanish": "[Hidden: {}]"}
+MOST_COLUMNS = 63  # as in Word
 
 
 def word_lines(package: io.BytesIO) -> Iterator[str]:
@@ -57,13 +59,15 @@ class WordText:
         if tag in ("footnoteReference", "endnoteReference"):
             return f"[^{element.get(WORD + 'id')}]"
         if tag == "tr":
-            return table_row(self.text_of(cell) for cell in element if tag_of(cell) in ("tc", "sdt")) + "\n"
+            return table_row(self.cells_of(element)) + "\n"
 
         text = "".join(map(self.text_of, element))
         if not text.strip():
             return "" if tag == "p" else text
         if tag == "p":
             return f"{self.mark_of(element)}{text}\n"
+        if tag == "r" and element.find(WORD + "t") is not None:
+            return with_formats(text, element)
         if tag in EQUATION_PARTS:  # or a half would read as 12
             return EQUATION_PARTS[tag].format(text)
         if tag in ("footnote", "endnote"):
@@ -71,6 +75,14 @@ class WordText:
         if tag == "hyperlink" and element.get(LINK_ID) in self.links:
             return f"[{text}]({self.links[element.get(LINK_ID)]})"
         return text
+
+    def cells_of(self, row: Any) -> Iterator[str]:
+        """One for each column, so that a value after merged cells stays under its heading."""
+        yield from [""] * column_count(row, f"{WORD}trPr/{WORD}gridBefore")
+        for cell in row:
+            if tag_of(cell) in ("tc", "sdt"):
+                yield self.text_of(cell)
+                yield from [""] * (column_count(cell, f"{WORD}tcPr/{WORD}gridSpan") - 1)
 
     def mark_of(self, paragraph: Any) -> str:
         """Markdown's sign for a heading or for an item of a list."""
@@ -80,6 +92,21 @@ class WordText:
         if style.startswith("List ") or paragraph.find(f"{WORD}pPr/{WORD}numPr") is not None:
             return "- "
         return ""
+
+
+def column_count(element: Any, path: str) -> int:
+    setting = element.find(path)
+    return 0 if setting is None else min(int(setting.get(WORD + "val")), MOST_COLUMNS)
+
+
+def with_formats(text: str, run: Any) -> str:
+    """Marks the formats that change what text means: a price that is struck out, or the 2 of 10²."""
+    for setting in run.iterfind(f"{WORD}rPr/*"):
+        tag, value = tag_of(setting), setting.get(WORD + "val")
+        form = RUN_FORMATS.get(value if tag == "vertAlign" else tag)
+        if form and value not in ("0", "false", "off"):
+            text = form.format(text)
+    return text
 
 
 def tag_of(element: Any) -> str:
