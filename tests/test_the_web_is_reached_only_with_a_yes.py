@@ -51,6 +51,7 @@ def test_a_page_comes_as_markdown_with_whole_links(site):
         Page("<p>Zażółć".encode("cp1250"), "text/html; charset=windows-1250"),
         Page("<meta charset=iso-8859-2><p>Zażółć".encode("iso-8859-2"), "text/html"),
         Page("<html><p>Zażółć".encode("utf-8-sig"), "text/html; charset=nonsense"),
+        Page("<p>Zażółć".encode("utf-8-sig"), "text/html; charset=iso-8859-1"),
         Page("<p>Zażółć", "text/html"),
         Page("<html><p>Zażółć", ""),
         Page("<font>" * 2000 + "Zażółć"),
@@ -60,6 +61,27 @@ def test_a_page_comes_as_markdown_with_whole_links(site):
 )
 def test_pages_are_read_however_they_are_served(site, page):
     assert fetch(site({"/": page}).url) == "Zażółć\n"
+
+
+@pytest.mark.parametrize("kind", ["text/html", "text/plain"])
+def test_latin_1_is_read_as_browsers_read_it(site, kind):
+    page = Page("It’s 5 €".encode("cp1252"), f"{kind}; charset=ISO-8859-1")
+    assert fetch(site({"/": page}).url) == "It’s 5 €\n"
+
+
+@pytest.mark.parametrize(
+    ("html", "wanted"),
+    [
+        ("<table><tr><td rowspan=2 colspan=2>a<td>b<tr><td>c</table>", "| a | | b |\n|  | | c |"),
+        ("<pre>a\n\n\nb</pre>", "a\n\n\nb"),
+        ("<p>10<sup>2</sup> m", "10^(2) m"),
+        ("<select><option>1<option>2</select>", "1 2"),
+        ("""<meta http-equiv=Refresh content="0; URL='/new/'">""", "on to {url}/new/]"),
+    ],
+)
+def test_a_page_keeps_its_meaning(site, html, wanted):
+    url = site({"/": Page(html)}).url
+    assert wanted.format(url=url) in fetch(url)
 
 
 def test_cells_and_items_need_no_closing_tags(site):

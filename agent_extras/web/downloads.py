@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 SECONDS = 30.0
 DOWNLOAD_BYTES = 20_000_000  # after decompression
 MOST_REDIRECTS = 10
+
+# Browsers take each of these names for the larger encoding, and pages rely on that for € and curly quotes.
+SUPERSETS = {"ascii": "cp1252", "iso8859-1": "cp1252", "iso8859-9": "cp1254", "gb2312": "gbk", "shift_jis": "cp932"}
+BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 @dataclass
@@ -122,12 +127,13 @@ async def receive(url: str, response: httpx2.Response) -> Download:
             raise too_large
 
     content_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return Download(url, response.status_code, content_type, known_charset(response), bytes(data))
+    charset = None if data.startswith(BOMS) else known_charset(response)  # a BOM knows better than the server
+    return Download(url, response.status_code, content_type, charset, bytes(data))
 
 
 def known_charset(response: httpx2.Response) -> str | None:
     with suppress(LookupError, ValueError):
         if charset := response.charset_encoding:
             b" ".decode(charset, "replace")
-            return charset
+            return SUPERSETS.get(codecs.lookup(charset).name, charset)
     return None

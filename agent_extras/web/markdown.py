@@ -14,7 +14,11 @@ MOST_TAGS = 200_000  # time and memory grow with these, and hardly with the byte
 SECONDS = 10  # for the conversion, which for a long numbered list takes the square of its length
 
 UNSEEN_TAGS = ("script", "style", "template", "svg", "iframe")
-BLANK_LINES = re.compile(r"\n\s*\n")
+MOST_COLUMNS = 50  # that are kept in line below a merged cell
+
+CODE_OR_BLANK_LINES = re.compile(r"(^```\n.*?^```$)|\n\s*\n", re.DOTALL | re.MULTILINE)
+REFRESH = re.compile("refresh", re.IGNORECASE)
+REFRESH_TARGET = re.compile(r"""url\s*=\s*["']?([^"']+)""", re.IGNORECASE)  # such as: 0; url=/latest/
 
 
 def markdown_of(html: bytes, charset: str | None, url: str) -> str:
@@ -37,11 +41,55 @@ def markdown_of(html: bytes, charset: str | None, url: str) -> str:
             if target := tag.get(attribute):
                 tag[attribute] = absolute(base_url, str(target))
 
+    for tag in page.find_all(("option", "button")):  # or their words would run together
+        tag.append(" ")
+    for tag in page.find_all("sup"):
+        if tag.get_text().strip() and not tag.find("a"):  # or 10² would read as 102. A link is a footnote.
+            tag.insert(0, "^(")
+            tag.append(")")
+    for table in page.find_all(("table", "thead", "tbody")):
+        fill_row_spans(table, page)
+
     try:
         text = convert(page)
     except (RecursionError, TimeoutError):  # the first from hundreds of tags that are never closed, as on old pages
         text = page.get_text("\n")
-    return BLANK_LINES.sub("\n\n", text).strip() or "The page has no text. It may need JavaScript, which is not run."
+
+    text = CODE_OR_BLANK_LINES.sub(lambda match: match[1] or "\n\n", text)  # code keeps its blank lines
+    text = f"{refresh_note(page, base_url)}\n{text.strip()}".strip()
+    return text or "The page has no text. It may need JavaScript, which is not run."
+
+
+def fill_row_spans(table: Any, page: Any) -> None:
+    """Put empty cells below a cell that spans rows, so that the values beside them stay under their headings."""
+    last_rows: dict[int, int] = {}  # by column, the last row that a cell above covers
+
+    for number, row in enumerate(table.find_all("tr", recursive=False)):
+        column = 0
+        for cell in row.find_all(("td", "th"), recursive=False):
+            gap = 0
+            while last_rows.get(column + gap, -1) >= number:
+                gap += 1
+            if gap:
+                cell.insert_before(page.new_tag("td", colspan=str(gap)))
+                column += gap
+
+            end = column + span_of(cell, "colspan")
+            for covered in range(column, min(end, MOST_COLUMNS)):
+                last_rows[covered] = number + span_of(cell, "rowspan") - 1
+            column = end
+
+
+def span_of(cell: Any, attribute: str) -> int:
+    span = cell.get(attribute, "")[:9]
+    return max(1, int(span)) if span.isdecimal() else 1
+
+
+def refresh_note(page: Any, base_url: str) -> str:
+    """Static sites, such as many manuals, redirect with a tag and not with a status."""
+    tag = page.find("meta", attrs={"http-equiv": REFRESH})
+    target = REFRESH_TARGET.search(tag.get("content", "")) if tag else None
+    return f"[The page sends a browser on to {absolute(base_url, target[1])}]" if target else ""
 
 
 def convert(page: Any) -> str:
