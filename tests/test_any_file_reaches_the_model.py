@@ -135,6 +135,9 @@ def test_a_slow_read_can_be_cancelled(api, monkeypatch):
     [
         ("cp1250", "Faktura za usługi księgowe. Proszę zapłacić w ciągu czternastu dni.\n"),
         ("cp1250", "Děkujeme za objednávku. Zboží odešleme příští týden, účtenku přikládáme.\n"),
+        ("cp1250", "Zażółć gęślą jaźń\n"),
+        ("cp1250", "Příliš žluťoučký kůň úpěl ďábelské ódy\n"),
+        ("cp1254", "Ürün,Fiyat\nŞeker,12\nYoğurt,30\nÇay,45\n"),
         ("cp1254", "Siparişiniz için teşekkür ederiz. Ürünler yarın İstanbul'dan yola çıkacağı için bekleyin.\n"),
     ],
 )

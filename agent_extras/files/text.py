@@ -13,6 +13,8 @@ from tools import EDIT_BYTES, ToolError, scrub
 
 WIDE_CODECS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # the first one's BOM begins like the third one's
 CJK_CODECS = ("gb18030", "gbk", "gb2312", "cp932", "shift_jis", "euc_jp", "cp949", "euc_kr", "cp950", "big5")
+# Never guessed, since short Polish and Czech is taken for them. Windows-1253 has all but one letter of the Greek one.
+RARE_CODECS = ("iso8859-3", "iso8859-7")
 ENOUGH_CJK_CHARACTERS = 20  # a few bytes are valid in nearly any encoding
 DECLARED = 0.9  # chardet is this sure only of an encoding that the file itself names, or UTF-16
 CONTROL_BYTE = re.compile(rb"[\1-\6]")
@@ -58,7 +60,8 @@ def detect(data: bytes) -> Document | None:
     import chardet
 
     eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
-    guess = chardet.detect(data, encoding_era=eras, max_bytes=len(data))  # the first accent may come late
+    size = len(data)  # the first accent may come late
+    guess = chardet.detect(data, encoding_era=eras, exclude_encodings=RARE_CODECS, max_bytes=size)
     with suppress(LookupError):
         codec = codecs.lookup(guess["encoding"] or "none").name
         text = data.decode(codec, "replace" if codec in WIDE_CODECS else "surrogateescape")
