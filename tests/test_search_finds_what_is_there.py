@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.documents import office_file, pdf
 from support.drive import make_repository, needs, wait_until
 
 from agent_extras.commands import is_running
@@ -187,3 +188,12 @@ def test_nothing_in_the_workspace_is_run(monkeypatch):
     monkeypatch.setenv("PATH", f"{Path.cwd()}/bin:{os.environ['PATH']}")
     assert search("hit") == "inner/a:1: hit\n"
     assert not Path("ran").exists()
+
+
+def test_a_document_that_was_not_searched_is_not_said_to_have_no_matches():
+    write({"a.pdf": pdf("Total")})
+    office_file("a.docx", "Total")
+    for name in ("a.pdf", "a.docx"):
+        result = search("Total", name)
+        assert isinstance(result, Failure) and "read_file" in result
+    assert "PDFs and Office files are not searched" in search("Total")

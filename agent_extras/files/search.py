@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tools
 from agent_extras.cancelling import interruptibly
-from agent_extras.files.text import read_start
+from agent_extras.files.text import decode, read_start
 from tools import Failure, ToolError, Workspace
 
 SEARCH_SECONDS = 30.0
@@ -22,7 +22,9 @@ START_WORKER = f"import sys; sys.path.insert(0, sys.argv[1]); from {__package__}
 def find(pattern: str, start: Path, glob: str, context: int, workspace: Workspace) -> str:
     """The lines that match, as `name:number: text`, or the files' names if the pattern is empty."""
     if not start.is_dir():
-        read_start(start)  # to fail with the cause, if this is a pipe or cannot be read
+        data, _ = read_start(start)  # fails with the cause, if this is a pipe or cannot be read
+        if pattern and not decode(data[:8000]):
+            return Failure(f"{start.name} is not text, so it was not searched. read_file shows a document or image.")
 
     query = {"pattern": pattern, "start": str(start), "glob": glob, "context": context, "root": str(workspace.root)}
     worker = subprocess.Popen(

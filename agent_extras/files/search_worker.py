@@ -30,7 +30,8 @@ WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 SKIPPED = "(Ignored files, binaries, links and secrets are skipped. An ignored file or folder is searched as the path.)"
 NO_MATCHES = f"""No matches. {SKIPPED}
-The pattern is looked for inside files, line by line. To find files by name, give an empty pattern and a glob."""
+The pattern is looked for inside files, line by line. To find files by name, give an empty pattern and a glob.
+PDFs and Office files are not searched: use read_file."""
 NO_FILES = f"There is no file to search here. {SKIPPED}"
 NO_FILE_FITS = f"No file fits the glob, so nothing was searched. A glob is like *.py or src/**/*.{{js,ts}}. {SKIPPED}"
 OTHER_DIALECT = "\nThe pattern is Python's: write | \\b \\d where grep has \\| \\< [[:digit:]]."
