@@ -39,9 +39,22 @@ class Parts(tools.Parts):
 
         if not file.is_file():
             return None
-        if special := readers.read_special(file, offset, limit, self.workspace.cancelled):
+
+        special = readers.read_special(file, offset, limit, self.workspace.cancelled)
+        if isinstance(special, readers.Cells):
+            self.count_as_seen(file, special.version, offset, special.last_line)
+            return special.text
+        if special:
             return special
         return page_of_large_file(file, offset, limit) if file.stat().st_size > EDIT_BYTES else None
+
+    def count_as_seen(self, file: Path, version: int, offset: int, last_line: float) -> None:
+        """By read_file's rule for text: pages count only without gaps."""
+        seen_version, lines_seen = self.workspace.seen.get(file, (0, 0))
+        if offset - 1 <= (lines_seen if seen_version == version else 0) < last_line:
+            self.workspace.seen[file] = (version, last_line)
+            if self.workspace.just_read is not None:
+                self.workspace.just_read.add(file)
 
     def edit_special(self, file: Path, data: bytes, old: str, new: str, replace_all: bool) -> tools.Change | None:
         from agent_extras import readers

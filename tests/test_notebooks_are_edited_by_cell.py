@@ -70,7 +70,7 @@ def test_cells_are_added_around_one_that_keeps_its_outputs(layout):
 
 def test_a_new_notebook_can_be_filled_and_each_cell_has_its_own_id():
     save(notebook(code_cell("") | {"id": "first"}))
-    assert "[Cell 1 is empty]" in read_file("a.ipynb") and "write_file cannot replace" in read_file("a.ipynb")
+    assert "[Cell 1 is empty]" in read_file("a.ipynb")
     with pytest.raises(ToolError, match="not in the source"):
         edit_file("a.ipynb", "empty", "full")
 
@@ -127,9 +127,31 @@ def test_a_miss_quotes_only_a_notebook_that_may_be_read_unasked(work):
 
 def test_the_cells_as_shown_can_never_be_written_over_the_notebook():
     save(notebook(code_cell(SOURCE, plot())))
-    with pytest.raises(ToolError):
+    with pytest.raises(ToolError, match="stored as JSON"):
         write_file("a.ipynb", read_file("a.ipynb"))
     assert json.loads(FILE.read_text())["cells"][0]["outputs"]
+
+
+def test_a_notebook_can_be_replaced_once_all_of_it_is_read():
+    save(notebook(code_cell("a\nb\nc")))
+    read_file("a.ipynb", limit=2)
+    read_file("a.ipynb", offset=4)
+    with pytest.raises(ToolError, match="not read all"):
+        write_file("a.ipynb", notebook(code_cell("d")))
+
+    read_file("a.ipynb", offset=3)
+    write_file("a.ipynb", notebook(code_cell("d")))
+    assert FILE.read_text() == notebook(code_cell("d"))
+
+
+@pytest.mark.parametrize("unseen", [{"outputs": [plot(10)]}, {"metadata": {"tags": ["parameters"]}}])
+def test_replacing_a_notebook_never_loses_what_was_not_shown(unseen):
+    before = notebook(code_cell("a"), code_cell("b") | unseen)
+    save(before)
+    read_file("a.ipynb")
+    with pytest.raises(ToolError, match=f"lose the {next(iter(unseen))} of cell 2. edit_file"):
+        write_file("a.ipynb", notebook(code_cell("c")))
+    assert FILE.read_text() == before
 
 
 def test_a_notebook_with_a_merge_conflict_is_read_and_mended_as_text():

@@ -30,6 +30,11 @@ class Document(tools.Document):
         if added.encode(self.codec, "replace").decode(self.codec) != added:
             raise ToolError(f"The file's encoding, {self.codec}, cannot hold all of the new text.")
 
+        if '"cell_type"' in replaced:  # of the parts, only this one sees a write_file before anyone is asked
+            from agent_extras.readers.notebook_edits import check_rewrite
+
+            check_rewrite(replaced, new)
+
 
 def decode(data: bytes) -> Document | None:
     """Bytes as text, or None if they are binary. The BOM stays in the text, so the byte order is never lost."""
@@ -37,16 +42,16 @@ def decode(data: bytes) -> Document | None:
         if data.startswith("\ufeff".encode(codec)):
             return Document(data.decode(codec, "replace"), codec)
 
-    as_utf8 = tools.Parts.decode(data.replace(b"\0", b" ") if has_stray_nuls(data) else data)
+    as_utf8 = tools.Parts.decode(data.replace(b"\0", b" ") if nuls_are_stray(data) else data)
     if as_utf8 and (as_utf8.certain or is_mostly_utf8(as_utf8.text)):
         return Document(data.decode("utf-8", "surrogateescape"), "utf-8")
     return detect(data)
 
 
-def has_stray_nuls(data: bytes) -> bool:
+def nuls_are_stray(data: bytes) -> bool:
     """A NUL is found in text too, but not in numbers, or together with other control bytes."""
     start = data[:8000]
-    return 0 < 5 * start.count(0) <= len(start) and not CONTROL_BYTE.search(start)
+    return 0 not in start or (5 * start.count(0) <= len(start) and not CONTROL_BYTE.search(start))
 
 
 def is_mostly_utf8(text: str) -> bool:

@@ -3,9 +3,11 @@
 from agent_extras.readers.images import as_image
 from agent_extras.readers.kinds import edit_special, read_bytes, read_special
 from agent_extras.readers.media import drop_newest_media, drop_older_media, limit_media
+from agent_extras.readers.notebooks import Cells
 from agent_extras.readers.pdfs import text_of_pdf
 
 __all__ = [
+    "Cells",
     "as_image",
     "drop_newest_media",
     "drop_older_media",

@@ -18,7 +18,7 @@ HEAD_BYTES = 1024
 
 
 def read_special(file: Path, offset: int, limit: int, cancelled: threading.Event) -> object | None:
-    """What read_file gives for an image, a document or a notebook. None for any other file."""
+    """What read_file gives for an image or a document, or the Cells of a notebook. None for any other file."""
     with file.open("rb") as stream:
         reader = choose_reader(stream.read(HEAD_BYTES), file.name)
         if not reader:
@@ -33,7 +33,9 @@ def read_bytes(data: bytes, name: str, offset: int = 1, limit: int = PAGE_LINES)
     reader = choose_reader(data[:HEAD_BYTES], name)
     if not reader:
         return None
-    return run_reader(reader, Source(name, io.BytesIO(data), len(data), offset, limit))
+
+    content = run_reader(reader, Source(name, io.BytesIO(data), len(data), offset, limit))
+    return content.text if isinstance(content, notebooks.Cells) else content
 
 
 def edit_special(

@@ -28,6 +28,23 @@ class Span:
     end: int
 
 
+def check_rewrite(before: str, after: str) -> None:
+    """The model is shown cells and not the stored JSON, so a whole new text must not lose what that left out."""
+    old_cells = cells_of(before.encode(errors="replace"))
+    if not old_cells:
+        return
+
+    new_cells = cells_of(after.encode(errors="replace"))
+    if not new_cells:
+        raise ToolError(f"A notebook is stored as JSON with cells, and the new content is not that. {HOW_TO_EDIT}")
+
+    for part in ("outputs", "attachments", "metadata"):
+        kept = [cell.get(part) for cell in new_cells]
+        for number, cell in enumerate(old_cells, 1):
+            if cell.get(part) and cell[part] not in kept:
+                raise ToolError(f"Replacing the whole notebook would lose the {part} of cell {number}. {HOW_TO_EDIT}")
+
+
 def edit_notebook(
     file: Path, data: bytes, old: str, new: str, replace_all: bool, explain_miss: Callable[[str, str], str] | None
 ) -> Change | None:
@@ -89,7 +106,7 @@ def with_new_cells(source: str, cell: Json, span: Span, text: str) -> str:
     if not rest:
         return with_source(source, span, text)
 
-    pieces = [(cell.get("cell_type"), first)] if first.strip() else []
+    pieces = [(cell["cell_type"], first)] if first.strip() else []
     pieces += zip(rest[::2], rest[1::2], strict=True)
     pieces = [(kind, piece.strip("\n")) for kind, piece in pieces]
 
@@ -101,10 +118,10 @@ def with_new_cells(source: str, cell: Json, span: Span, text: str) -> str:
     return ("," + margin_of(span, text)).join(written)
 
 
-def heir_of(cell: Json, pieces: list[tuple[object, str]]) -> int | None:
+def heir_of(cell: Json, pieces: list[tuple[str, str]]) -> int | None:
     """Which piece keeps the cell's outputs and metadata: of its kind, the one with the most of its lines."""
     old_lines = set("".join(cell["source"]).splitlines())
-    of_its_kind = [index for index, (kind, _) in enumerate(pieces) if kind == cell.get("cell_type")]
+    of_its_kind = [index for index, (kind, _) in enumerate(pieces) if kind == cell["cell_type"]]
     if not of_its_kind and (cell.get("outputs") or cell.get("attachments")):
         raise ToolError("That would change the cell's kind, and lose its outputs or pictures. Use a script.")
     return max(of_its_kind, key=lambda index: len(old_lines.intersection(pieces[index][1].split("\n"))), default=None)
@@ -115,7 +132,7 @@ def with_source(source: str, cell: Span, text: str) -> str:
     return text[cell.start : span.start] + written_like(source, span, text) + text[span.end : cell.end]
 
 
-def new_cell(kind: object, source: str, neighbour: Json, span: Span, text: str, index: int) -> str:
+def new_cell(kind: str, source: str, neighbour: Json, span: Span, text: str, index: int) -> str:
     cell: Json = {"cell_type": kind, "metadata": {}, "source": lines_of(source)}
     if kind == "code":
         cell |= {"execution_count": None, "outputs": []}

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
 
-from agent_extras.readers.source import Source, page_of
+from agent_extras.readers.source import Source, page_and_last_line
 from tools import Json
 
 FILE_BYTES = 50_000_000
@@ -14,10 +15,16 @@ OUTPUT_CHARACTERS = 2000  # of all the outputs of one cell
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")  # such as \x1b[0;31m in a traceback
 INLINE_DATA = re.compile(r";base64,[A-Za-z0-9+/=]{200,}")  # such as a picture pasted into a Markdown cell
 
-HOW_TO_EDIT = (
-    "Change a notebook with edit_file, inside one cell; write_file cannot replace it. "
-    "In `new`, a line [Cell: code] or [Cell: markdown] starts a new cell."
-)
+HOW_TO_EDIT = "edit_file changes one cell's text. In `new`, a line [Cell: code] or [Cell: markdown] starts a new cell."
+
+
+@dataclass
+class Cells:
+    """A page of a notebook, and what write_file must know of how much has been read."""
+
+    text: str
+    last_line: float
+    version: int  # the hash of the file's bytes
 
 
 def cells_of(data: bytes) -> list[Json] | None:
@@ -26,6 +33,7 @@ def cells_of(data: bytes) -> list[Json] | None:
         cells: list[Json] = json.loads(data.decode("utf-8-sig"))["cells"]
         for cell in cells:
             joined(cell["source"])
+            joined(cell["cell_type"])
     except (ValueError, LookupError, TypeError):
         return None
     return cells or None
@@ -42,17 +50,21 @@ def source_of(cell: Json, number: int) -> str:
     return source if source.strip() else f"[Cell {number} is empty]"
 
 
-def read_notebook(source: Source) -> str | None:
+def read_notebook(source: Source) -> Cells | None:
     source.refuse_over(FILE_BYTES, "Make a copy without outputs: `jupyter nbconvert --to script FILE`.")
-    cells = cells_of(source.read_all())
+    data = source.read_all()
+    cells = cells_of(data)
     if not cells:
         return None
-    return page_of(chain(cell_lines(cells), [f"[{HOW_TO_EDIT}]"]), source.offset, source.limit)
+
+    lines = chain(cell_lines(cells), [f"[{HOW_TO_EDIT}]"])
+    text, last_line = page_and_last_line(lines, source.offset, source.limit)
+    return Cells(text, last_line, hash(data))
 
 
 def cell_lines(cells: list[Json]) -> Iterator[str]:
     for number, cell in enumerate(cells, 1):
-        yield f"[Cell {number}: {cell.get('cell_type')}]"
+        yield f"[Cell {number}: {cell['cell_type']}]"
         yield INLINE_DATA.sub(";base64,[left out]", source_of(cell, number))
 
         if outputs := cell.get("outputs"):

@@ -32,8 +32,12 @@ class Source:
 
 def page_of(paragraphs: Iterable[str], offset: int, limit: int) -> str:
     """One page of converted text. No paragraph after that page is asked for, so a long document starts at once."""
-    page, _ = take_page(enumerate(short_lines(paragraphs), 1), offset, limit)
+    page, _ = page_and_last_line(paragraphs, offset, limit)
     return page if page.strip() else "There is no text here."
+
+
+def page_and_last_line(paragraphs: Iterable[str], offset: int, limit: int) -> tuple[str, float]:
+    return take_page(enumerate(short_lines(paragraphs), 1), offset, limit)
 
 
 def short_lines(paragraphs: Iterable[str]) -> Iterator[str]:
