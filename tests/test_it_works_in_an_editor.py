@@ -26,7 +26,7 @@ from support.standin import call, calls, error, say, shell
 from agent_extras.acp import saved, wire
 
 CREATE = call("write_file", path="a.txt", content="one\n")
-SLEEP = shell("echo started; echo $$ > pid; exec sleep 60")
+SLEEP = shell("echo $$ > pid; exec sleep 60")
 
 
 @pytest.fixture
@@ -233,7 +233,6 @@ def test_cancelling_ends_a_command_while_another_conversation_works(api, open_ed
     api.play(SLEEP, CREATE, say("Done."))
     running, waiting = editor.send("sleep"), editor.send("then this")
     pid = written_pid("pid")
-    editor.see("```text\\nstarted")
 
     editor.new("other")
     assert editor.prompt("make a") == "end_turn" and Path("other/a.txt").exists() and not running.done()
@@ -388,6 +387,24 @@ def test_the_users_extras_work_in_an_editor(api, open_editor):
     assert not Path("a.txt").exists() and "Not today." in api.told()[0]
 
 
+def test_an_extras_command_gets_the_selection_and_cannot_end_the_program(api, open_editor):
+    extra = """
+        def attach(app):
+            app.commands["/review"] = ("review", lambda words: app.perform("Review this."))
+            app.commands["/bye"] = ("leave", lambda words: exit(3))
+    """
+    write_setting("extras/mine.py", textwrap.dedent(extra))
+    editor = open_editor(settings=True)
+    editor.new()
+    assert "SystemExit" in str(failure_of(editor.prompt, "/bye"))
+
+    editor.prompt("/reveiw a.py")
+    assert "There is no /reveiw" in editor.text() and not api.requests
+
+    editor.prompt("/review ", schema.EmbeddedResourceContentBlock(resource={"uri": "file:///a.py", "text": "chosen"}))
+    assert "chosen" in last_told(api)
+
+
 def test_files_selections_and_images(api, editor, work):
     Path("my nötes.txt").write_text("from the disk")
     Path(".env").write_text("PASSWORD=hunter2")
@@ -458,6 +475,7 @@ def test_a_malformed_message_gets_an_error_and_ends_nothing(editor, monkeypatch)
         b'{"id": "d", "method": "session/prompt", "params": 5}': -32602,
         b'{"id": "e", "method": "session/new", "params": {"cwd": "relative", "mcpServers": []}}': -32602,
         b'{"id": "f", "method": "session/prompt", "params": {"sessionId": "x", "prompt": []}}': -32002,
+        b'{"id": "g", "method": "no/such", "params": ' + b"[" * 600 + b"]" * 600 + b"}": -32601,
         b'"' + b"x" * 500_000 + b'"': -32600,
     }
     monkeypatch.setattr(wire, "LONGEST_MESSAGE", 200_000)
@@ -470,12 +488,13 @@ def test_a_malformed_message_gets_an_error_and_ends_nothing(editor, monkeypatch)
     assert editor.prompt("go") == "end_turn"
 
 
-def test_a_malformed_answer_is_no_yes(api, editor):
+@pytest.mark.parametrize("answer", [b'{"id": 0, "error": "broken"}', b'{"id": 0}'])
+def test_a_malformed_answer_is_no_yes(api, editor, answer):
     api.play(CREATE, say("Oh."))
     editor.answers = [None]
     turn = editor.send("go")
     wait_until(lambda: editor.questions)
-    editor.write(b'{"id": 0, "error": "broken"}\n')
+    editor.write(answer + b"\n")
     assert turn.result(60).stop_reason == "end_turn" and not Path("a.txt").exists()
 
 

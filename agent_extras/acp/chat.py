@@ -57,9 +57,6 @@ class Chat:
             self.thread.shutdown(wait=False)
             raise
 
-    async def replay(self, file: Path) -> None:
-        await self.on_thread(self.show_saved, file)
-
     def introduce(self) -> asyncio.Future[None]:
         return self.on_thread(self.show_commands_and_status)
 
@@ -134,12 +131,12 @@ class Chat:
 
         for notice in self.session.take_notices():
             self.editor.view.show(notice)
-        self.host.attachments = message.attachments
+        self.host.message = message
         task = self.host.run_command(message.typed)
         if not task:
             return schema.PromptResponse(stop_reason="cancelled" if self.editor.cancelled else "end_turn")
 
-        result = self.perform(task + message.attached_text)
+        result = self.perform(task)
         if self.session.mode == "plan" and result.stop == "done" and self.editor.agrees("Carry out this plan?"):
             self.session.mode = "ask"
             result = self.perform(PLAN_ACCEPTED)

@@ -51,9 +51,6 @@ class Editor(FrontEnd):
         """For a user's extra."""
         self.session.warn(text)
 
-    def show_output(self, text: str) -> None:
-        self.view.add_output(text)
-
     def ask(self, question: Question) -> Answer | None:
         # A question may also come from an attachment, a sub-agent or a redirect, and then stands by itself.
         calls = self.session.calls

@@ -1,16 +1,18 @@
 """A conversation's slash commands and the user's extras, for which this stands where the terminal's app would."""
 
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import cast
 
 from acp import schema
 
 from agent import App, Result, UsageError, printable
 from agent_extras.acp.editor import Editor
+from agent_extras.acp.prompts import Message
 from agent_extras.cli import user_extras
 from agent_extras.session.events import Events
-from agent_extras.session.session import Attachment, Session
+from agent_extras.session.session import Session
 from agent_extras.session.slash import Response, plainly, slash_commands
 
 LOOKS_LIKE_COMMAND = re.compile(r"/[\w-]+")  # such as /udno, but not /usr/bin
@@ -28,7 +30,7 @@ class Host:
         self.perform = perform
         self.confirm = session.permissions.decide
         self.ask_person = session.permissions.ask_person
-        self.attachments: Sequence[Attachment] = ()  # for the next task
+        self.message = Message()  # what is attached to it goes with the next task, also with one that a command starts
 
         self.shared = slash_commands(session)
         del self.shared["/clear"]  # the editor would go on showing the old conversation, and later load it again
@@ -40,8 +42,8 @@ class Host:
             user_extras.attach(user_extras.load(user_extras.chosen_names(no_extras=False)), cast(App, self))
 
     def run(self, task: str) -> Events:
-        attachments, self.attachments = self.attachments, ()
-        events = self.session.work(task, attachments)
+        message, self.message = self.message, Message()
+        events = self.session.work(task + message.attached_text, message.attachments)
         if self.terminal.cancelled:  # a new task forgets an earlier cancel(), and this one was meant for it
             self.session.cancel()
         return events
@@ -58,7 +60,7 @@ class Host:
                 response = self.commands[name][1](typed.removeprefix(name).strip())
             elif name == "/clear":
                 raise UsageError("To start over, open a new conversation in the editor.")
-            elif LOOKS_LIKE_COMMAND.fullmatch(typed):
+            elif LOOKS_LIKE_COMMAND.fullmatch(name) and not os.path.exists(name):
                 raise UsageError(f"There is no {name}. /help lists the commands.")
             else:
                 return typed

@@ -10,7 +10,6 @@ from typing import Any, cast
 
 import acp
 from acp import RequestError, schema
-from acp.connection import StreamDirection, StreamEvent
 
 from agent import __version__, explain, printable
 from agent_extras.acp.chat import Chat
@@ -34,8 +33,9 @@ CAPABILITIES = schema.AgentCapabilities(
 
 async def serve(options: Options, wire: Wire) -> None:
     server = Server(options)
+    wire.after_sending = server.after_sending
     try:
-        await acp.run_agent(cast(acp.Agent, server), wire, observers=[server.after_message])
+        await acp.run_agent(cast(acp.Agent, server), wire)
     finally:
         await asyncio.gather(*(chat.close() for chat in server.chats.values()))
 
@@ -48,10 +48,10 @@ class Server:
     def on_connect(self, client: acp.Client) -> None:
         self.client = client
 
-    def after_message(self, event: StreamEvent) -> None:
+    def after_sending(self, message: Json) -> None:
         """An editor drops updates about a new conversation that come before it has been told the ID."""
-        match event.direction, event.message:
-            case StreamDirection.OUTGOING, {"result": {"sessionId": session_id}}:
+        match message:
+            case {"result": {"sessionId": session_id}}:
                 self.chats[session_id].introduce()
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
@@ -107,7 +107,7 @@ class Server:
         chat = await self.open(root, mcp_servers, session_id)
         if replay:
             with plain_errors():
-                await chat.replay(file)
+                await chat.on_thread(chat.show_saved, file)
         await chat.introduce()
         return chat
 
@@ -160,5 +160,5 @@ def plain_errors(code: int = RequestError.internal_error().code) -> Iterator[Non
         yield
     except RequestError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # an extra that exits must not end the other conversations
         raise RequestError(code, printable(explain(error))) from None

@@ -1,6 +1,5 @@
 """What the editor shows of one conversation: events become updates, as they happen or from a saved file."""
 
-import threading
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,16 +8,12 @@ from acp import schema
 
 from agent import Notice, Result, Text, Thought, ToolCall, ToolResult, printable
 from agent_extras.acp.calls import as_content, describe_call, diff_of, locations_of_request
-from agent_extras.commands.output import last_state
 from agent_extras.conversations.replay import Entry, Steering
 from agent_extras.conversations.timeline import Task
 from agent_extras.conversations.transcript import escaped, fenced
 from agent_extras.receipt import receipt_lines
 from agent_extras.session.events import STOPS
 from tools import Request, Workspace
-
-OUTPUT_SECONDS = 0.2  # between updates of a running command's output
-OUTPUT_CHARACTERS = 4000  # of its end
 
 Chunk = schema.UserMessageChunk | schema.AgentMessageChunk | schema.AgentThoughtChunk
 
@@ -34,11 +29,7 @@ class View:
         self.workspace = workspace
         self.message_kind: type[Chunk] | None = None  # of the message that further text would continue
         self.message_id = ""
-
         self.call_id: str | None = None  # of the call under way
-        self.output = ""
-        self.output_timer: threading.Timer | None = None
-        self.call_lock = threading.RLock()  # output comes from other threads, and must not follow the result
 
     def show(self, entry: Entry, request: Request | None = None) -> None:
         """`request` is what a result's call did, if that is known."""
@@ -88,37 +79,21 @@ class View:
     # Calls
 
     def begin_call(self, call: ToolCall) -> None:
-        with self.call_lock:
-            self.end_call()
-            self.call_id, self.output, self.message_kind = new_id(), "", None
-            self.send(describe_call(call, self.call_id, self.workspace))
+        self.end_call()
+        self.call_id, self.message_kind = new_id(), None
+        self.send(describe_call(call, self.call_id, self.workspace))
 
     def end_call(self, result: ToolResult | None = None, request: Request | None = None) -> None:
-        """With no result, the task was stopped during the call, and what it shows so far stays."""
-        with self.call_lock:
-            call_id, self.call_id = self.call_id, None
-            if not call_id:
-                return
+        """With no result, the task was stopped during the call."""
+        if not self.call_id:
+            return
 
-            update = schema.ToolCallProgress(tool_call_id=call_id, status="failed")
-            if result:
-                update.content = [as_content(result.text)]
-            if result and not result.is_error:
-                update.status = "completed"
-                if request and (diff := diff_of(request, self.workspace)):
-                    update.content, update.locations = [diff], locations_of_request(request)
-            self.send(update)
-
-    def add_output(self, text: str) -> None:
-        with self.call_lock:
-            self.output = (self.output + text)[-OUTPUT_CHARACTERS:]
-            if self.call_id and not self.output_timer:
-                self.output_timer = threading.Timer(OUTPUT_SECONDS, self.show_output)
-                self.output_timer.start()
-
-    def show_output(self) -> None:
-        with self.call_lock:
-            self.output_timer = None
-            if self.call_id and self.output:
-                content = as_content(last_state(self.output))
-                self.send(schema.ToolCallProgress(tool_call_id=self.call_id, content=[content]))
+        update = schema.ToolCallProgress(tool_call_id=self.call_id, status="failed")
+        if result:
+            update.content = [as_content(result.text)]
+        if result and not result.is_error:
+            update.status = "completed"
+            if request and (diff := diff_of(request, self.workspace)):
+                update.content, update.locations = [diff], locations_of_request(request)
+        self.send(update)
+        self.call_id = None

@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import threading
+from collections.abc import Callable
 from queue import SimpleQueue
 from typing import BinaryIO
 
@@ -23,6 +24,7 @@ class Wire:
     def __init__(self, incoming: BinaryIO, outgoing: BinaryIO) -> None:
         self.incoming = incoming
         self.outgoing = outgoing
+        self.after_sending: Callable[[Json], None] = lambda message: None
         self.lines: SimpleQueue[bytes] = SimpleQueue()  # an empty one is the end
 
         # A thread can read any kind of file on any system, which asyncio cannot.
@@ -41,17 +43,37 @@ class Wire:
 
     async def receive(self) -> Json | None:
         while line := await asyncio.to_thread(self.lines.get):
-            try:
-                if line.strip():
-                    return parse(line)
-            except Malformed as error:
-                await self.send({"jsonrpc": "2.0", "id": error.request_id, "error": error.to_error_obj()})
+            if line.strip() and (message := await self.parse(line)):
+                return message
         return None
+
+    async def parse(self, line: bytes) -> Json | None:
+        if len(line) > LONGEST_MESSAGE:
+            await self.refuse(RequestError.invalid_request({"mostBytes": LONGEST_MESSAGE}))
+            return None
+        try:
+            message = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            await self.refuse(RequestError.parse_error({"details": str(error)}))
+            return None
+
+        match message:
+            case {"method": str()} | {"id": _, "result": _} | {"id": _, "error": dict()}:
+                return dict(message)
+            case {"id": str() | int() as message_id}:
+                await self.refuse(RequestError.invalid_request(), message_id)
+                return {"id": message_id, "error": {}}  # it may be the answer that a question is waiting for
+        await self.refuse(RequestError.invalid_request())
+        return None
+
+    async def refuse(self, error: RequestError, message_id: str | int | None = None) -> None:
+        await self.send({"jsonrpc": "2.0", "id": message_id, "error": error.to_error_obj()})
 
     async def send(self, message: Json) -> None:
         try:
             self.outgoing.write(json.dumps(message, default=str).encode() + b"\n")
             self.outgoing.flush()
+            self.after_sending(message)
         except OSError:
             self.hang_up()
 
@@ -63,27 +85,3 @@ class Wire:
         self.lines.put(b"")
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), self.outgoing.fileno(), inheritable=False)
-
-
-class Malformed(RequestError):
-    def __init__(self, kind: RequestError, reason: str, request_id: str | int | None = None) -> None:
-        super().__init__(kind.code, f"{kind}: {reason}")
-        self.request_id = request_id
-
-
-def parse(line: bytes) -> Json:
-    if len(line) > LONGEST_MESSAGE:
-        raise Malformed(RequestError.invalid_request(), f"the message is over {LONGEST_MESSAGE // 10**6} MB.")
-    try:
-        message = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise Malformed(RequestError.parse_error(), str(error)) from None
-
-    match message:
-        case {"method": str()} | {"id": _, "result": _} | {"id": _, "error": dict()}:
-            return dict(message)
-        case {"id": str() | int() as request_id, "error": problem}:  # or its question would wait for ever
-            return {"id": request_id, "error": {"message": str(problem)}}
-        case {"id": str() | int() as request_id}:
-            raise Malformed(RequestError.invalid_request(), "the method is missing.", request_id)
-    raise Malformed(RequestError.invalid_request(), "a line must hold one JSON-RPC request or response.")

@@ -1,15 +1,16 @@
 """The command line: read the flags, make the front end, and attach the user's extras."""
 
 import argparse
-import importlib
 import logging
 import os
 import sys
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, nullcontext, redirect_stdout
 from typing import cast
 
 from agent import App, UsageError
 from agent_extras.cli import flags, user_extras
+from agent_extras.optional import require
+from agent_extras.session.options import Options
 
 
 def make_app(argv: list[str], exit_stack: ExitStack) -> App:
@@ -30,10 +31,15 @@ def make_app(argv: list[str], exit_stack: ExitStack) -> App:
         raise UsageError(f"The current folder cannot be the workspace: {error.strerror}.") from None
 
     if args.acp:
-        return cast(App, importlib.import_module("agent_extras.acp").make_app(args, exit_stack))
+        require("acp", "--acp", "agent-client-protocol")
+        from agent_extras.acp.app import EditorApp
+
+        return cast(App, EditorApp(cast(Options, args), exit_stack))
 
     from agent_extras.terminal.app import TerminalApp  # only now, so that --help need not wait for it
 
     app = TerminalApp(args, exit_stack)
-    user_extras.attach(extras, app)
+    is_for_a_program = args.json or args.output_schema or getattr(args, "export", None)
+    with redirect_stdout(sys.stderr) if is_for_a_program else nullcontext():
+        user_extras.attach(extras, app)
     return app
