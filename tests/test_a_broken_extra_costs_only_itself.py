@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from support.drive import cli, events_of, write_setting
-from support.standin import say
+from support.standin import call, say, shell
 
 GOOD = "def attach(app):\n    app.agent.system += ' MARK'\n"
 HALF_ATTACHED = """\
@@ -20,6 +20,14 @@ def attach(app):
     def run(inner, task):
         yield from inner(task[1] and task)
 """
+WRAPS_CALLS = """\
+from agent_extras._seam import wrap
+
+def attach(app):
+    @wrap(app.agent, "execute")
+    def execute(inner, call, approved):
+        return 1 / 0 if call.name == "run_command" else inner(call, approved)
+"""
 
 
 def install_package(folder, name, code, target=None):
@@ -36,11 +44,14 @@ def test_each_broken_one_is_named_with_its_line_and_the_rest_work(api):
         "an_import": ("import json\n\nimport not_installed\n", "line 3: ModuleNotFoundError"),
         "an_exit": ("import sys\nsys.exit(9)\n", "line 2: SystemExit"),
         "a_flag": ("def add_arguments(parser):\n    parser.add_argument('--yes')\n", "line 2: ArgumentError"),
+        "a_bare_tool": ("\ndef attach(app):\n    app.agent.tools['f'] = len\n", "line 2: TypeError: agent.tools['f']"),
+        "a_bare_command": ("def attach(app):\n    app.commands['/f'] = len\n", "line 1: TypeError: A command"),
+        "an_async": ("async def attach(app): ...\n", "line 1: TypeError: attach must not be async"),
         "half": (HALF_ATTACHED, "line 4: KeyError"),
     }
     for name, (code, _) in broken.items():
         write_setting(f"extras/{name}.py", code)
-    write_setting("extras/json.py", "import json\r\n" + GOOD, "utf-8-sig")
+    write_setting("extras/json.py", "import json\r\n" + GOOD + "    print('not JSON')\n", "utf-8-sig")
 
     done = cli("--json", "go")
 
@@ -55,6 +66,15 @@ def test_one_that_fails_as_it_works_ends_only_that_command_or_task(api, terminal
     api.play(say("Still here."))
     screen = terminal(columns=250).enter("/mine").see("mine.py, line 4: ZeroDivisionError")
     screen.enter("x").see("mine.py, line 8: IndexError").enter("longer").see("Still here.")
+
+
+def test_a_wrapper_is_blamed_for_its_own_faults_and_for_no_others(api):
+    write_setting("extras/mine.py", WRAPS_CALLS)
+    api.play(shell("echo mine"), call("read_file", path="missing"), say("Oh."))
+
+    assert cli("--direct", "go").returncode == 0
+    own, other = api.told()
+    assert "mine.py, line 6: ZeroDivisionError" in own and "mine.py" not in other and "missing" in other
 
 
 def test_no_extras_leaves_them_out(api):

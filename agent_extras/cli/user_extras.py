@@ -7,21 +7,21 @@ import argparse
 import functools
 import importlib
 import importlib.util
+import inspect
 import site
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 import agent_extras
-from agent import App, UsageError
-from agent_extras._seam import Run, wrap
+from agent import App, ModelError, UsageError
 from agent_extras.folders import settings_folder
-from agent_extras.session.events import Events
+from tools import Tool, ToolError
 
 BUILT_IN = frozenset(
     [
@@ -49,6 +49,7 @@ BUILT_IN = frozenset(
         "acp",
     ]
 )
+OWN_MODULES = ("agent", "tools", "agent_extras", "__main__")
 
 
 @dataclass
@@ -69,15 +70,25 @@ class Extra:
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Later, as it works, a fault of its own ends only that command or task."""
+        """Later, as it works, a fault of its own ends only that call, command or task."""
         try:
             yield
-        except (UsageError, EOFError, BrokenPipeError):
+        except (UsageError, ToolError, ModelError, EOFError, BrokenPipeError):  # each has a meaning for the caller
             raise
         except Exception as error:
-            if not self.place_of(error):
+            if not self.has_caused(error):
                 raise
             raise UsageError(f"The extra {self.name} failed. {self.describe(error)}") from error
+
+    def has_caused(self, error: Exception) -> bool:
+        """False for one of gemloop's own errors that only passes through a wrapper."""
+        for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+            if self.owns(frame) or module_of(frame).partition(".")[0] in OWN_MODULES:
+                return self.owns(frame)
+        return False
+
+    def owns(self, frame: FrameType) -> bool:
+        return f"{module_of(frame)}.".startswith(f"{self.module_name}.")
 
     def describe(self, error: BaseException) -> str:
         """Such as: /some/where/tally.py, line 3: NameError: name 'x' is not defined"""
@@ -86,11 +97,22 @@ class Extra:
         return f"{self.place_of(error)}{type(error).__name__}: {error}"
 
     def place_of(self, error: BaseException) -> str:
-        place = ""
-        for frame, line in traceback.walk_tb(error.__traceback__):
-            if f"{frame.f_globals.get('__name__')}.".startswith(f"{self.module_name}."):
-                place = f"{frame.f_code.co_filename}, line {line}: "
-        return place
+        """Its last line that ran. If the fault showed only afterwards, the line where `attach` begins."""
+        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+            if self.owns(frame):
+                return f"{frame.f_code.co_filename}, line {line}: "
+
+        code = getattr(self.attach, "__code__", None)
+        return f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+
+    @property
+    def attach(self) -> Any:
+        """An entry point may name the function itself."""
+        return self.module if callable(self.module) else getattr(self.module, "attach", None)
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
 
 
 def chosen_names(no_extras: bool) -> list[str]:
@@ -158,7 +180,7 @@ def add_arguments(extras: list[Extra], parser: argparse.ArgumentParser) -> None:
 
 def attach(extras: list[Extra], app: App) -> None:
     for extra in extras:
-        if not extra.problem:
+        if extra.attach and not extra.problem:
             attach_or_leave_no_trace(extra, app)
         if extra.problem:
             app.terminal.say(f"The extra {extra.name} is left out. {extra.problem}", "yellow")
@@ -169,28 +191,51 @@ def attach_or_leave_no_trace(extra: Extra, app: App) -> None:
     owners = (app, agent, agent.model, agent.workspace)
     tables: list[dict[str, Any]] = [app.commands, agent.tools, *(vars(owner) for owner in owners)]
     before = [dict(table) for table in tables]
-    earlier_commands = dict(app.commands)
 
     with extra.catching():
-        # An entry point may name the function itself.
-        (extra.module if callable(extra.module) else getattr(extra.module, "attach", lambda _: None))(app)
-        for name, (description, function) in list(app.commands.items()):
-            if earlier_commands.get(name) != (description, function):
-                app.commands[name] = (description, functools.partial(run_command_of, extra, function))
-        if "run" in vars(app):
-            wrap(app, "run")(functools.partial(run_task_with, extra))
+        if inspect.iscoroutinefunction(extra.attach):
+            raise TypeError("attach must not be async.")
+        extra.attach(app)
+        check_tables(app)
 
-    if extra.problem:
-        for table, contents in zip(tables, before, strict=True):
+    for table, earlier in zip(tables, before, strict=True):
+        if extra.problem:
             table.clear()
-            table.update(contents)
+            table.update(earlier)
+        else:
+            guard_additions(extra, table, earlier, are_commands=table is app.commands)
 
 
-def run_command_of(extra: Extra, function: Callable[[str], object], words: str) -> object:
+def check_tables(app: App) -> None:
+    """A wrong entry would fail every task, far from its cause."""
+    for name, tool in app.agent.tools.items():
+        if not isinstance(tool, Tool):
+            raise TypeError(f"agent.tools[{name!r}] must be a Tool, such as Tool.of(function).")
+
+    for name, command in app.commands.items():
+        is_pair = isinstance(command, tuple | list) and len(command) == 2
+        if not (name.startswith("/") and is_pair and isinstance(command[0], str) and callable(command[1])):
+            raise TypeError(f'A command is added as app.commands["/name"] = (description, function), unlike {name!r}.')
+
+
+def guard_additions(extra: Extra, table: dict[str, Any], earlier: dict[str, Any], are_commands: bool) -> None:
+    """So that a later fault in one of its commands or wrappers names the extra."""
+    for name, value in table.items():
+        if value is earlier.get(name):
+            continue
+        if are_commands:
+            description, function = value
+            table[name] = (description, functools.partial(call_guarded, extra, function))
+        elif isinstance(value, functools.partial | FunctionType):
+            table[name] = functools.partial(call_guarded, extra, value)
+
+
+def call_guarded(extra: Extra, function: Callable[..., object], /, *arguments: object, **named: object) -> object:
     with extra.blamed():
-        return function(words)
+        result = function(*arguments, **named)
+    return iterate_guarded(extra, result) if isinstance(result, Generator) else result
 
 
-def run_task_with(extra: Extra, run: Run, task: str) -> Events:
+def iterate_guarded(extra: Extra, events: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
     with extra.blamed():
-        yield from run(task)
+        return (yield from events)
