@@ -123,6 +123,7 @@ def test_what_is_not_just_json_does_not_fit(answer):
         ('{"$ref": "#/required/x", "required": []}', "not in it"),
         ('{"$ref": "#/title", "title": "x"}', "not valid"),
         ('{"$ref": "#"}', "itself"),
+        ('{"items": {"$ref": "#/$defs/a"}, "$defs": {"a": {"$ref": "#/$defs/a"}}}', "itself"),
         ('{"maximum": NaN}', "NaN"),
         ('{"count": 3, "name": "an example"}', "no keyword"),
         ('{"name": "n", "strict": true, "schema": {"type": "object"}}', "no keyword"),

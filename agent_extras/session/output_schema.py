@@ -102,11 +102,13 @@ def make_validator(schema: Json) -> Any:
 
     # With a registry of its own, even an empty one, the validator fetches nothing.
     registry: Any = referencing.Registry()
-    specification = specification_with(draft.ID_OF(draft.META_SCHEMA))
-    check_references(schema, registry.resolver_with_root(specification.create_resource(schema)), specification, draft)
-
     validator = draft(schema, registry=registry, format_checker=draft.FORMAT_CHECKER)
-    list(validator.iter_errors(None))  # a schema that is only a reference to itself fails on any value
+    specification = specification_with(draft.ID_OF(draft.META_SCHEMA))
+    root = registry.resolver_with_root(specification.create_resource(schema))
+
+    for target in check_references(schema, root, specification, draft):
+        # References that lead round in a circle raise RecursionError on any value.
+        list(validator.descend(None, target.contents, resolver=target.resolver))
     return validator
 
 
@@ -131,8 +133,9 @@ def check_form(schema: object, draft: Any) -> None:
         raise UsageError(f"The schema is not valid at {describe_misfit(cause)}") from None
 
 
-def check_references(schema: Json, resolver: Any, specification: Any, draft: Any) -> None:
-    """Follow each one, since it may lead to a part that no keyword marks as a schema, such as #/components/a."""
+def check_references(schema: Json, resolver: Any, specification: Any, draft: Any) -> list[Any]:
+    """Returns their targets. Each is followed, as no keyword need mark it as a schema: take #/components/a."""
+    targets = []
     waiting = [(schema, resolver)]
     seen = set()
     while waiting:
@@ -146,9 +149,11 @@ def check_references(schema: Json, resolver: Any, specification: Any, draft: Any
                 waiting.append((inner.contents, resolver.in_subresource(inner)))
         for key in part.keys() & {"$ref", "$dynamicRef"}:
             target = look_up(str(part[key]), resolver)
+            targets.append(target)
             if id(target.contents) not in seen:
                 check_form(target.contents, draft)
                 waiting.append((target.contents, target.resolver))
+    return targets
 
 
 def look_up(reference: str, resolver: Any) -> Any:
