@@ -160,5 +160,7 @@ def plain_errors(code: int = RequestError.internal_error().code) -> Iterator[Non
         yield
     except RequestError:
         raise
-    except (Exception, SystemExit) as error:  # an extra that exits must not end the other conversations
+    except SystemExit:  # it would end the other conversations too
+        raise RequestError(code, "An extra raised SystemExit, which has no effect in an editor.") from None
+    except Exception as error:
         raise RequestError(code, printable(explain(error))) from None

@@ -1,6 +1,7 @@
 """JSON-RPC messages, one a line.
 
-The package's own transport is not used, because some malformed messages end its connection and others get no answer.
+The package's own transport is not used. Its connection ends at JSON that is nested too deeply, or at an `error` that
+is no object. A batch, or a request with no method, gets no answer. And it must have sys.stdout for itself.
 """
 
 import asyncio
