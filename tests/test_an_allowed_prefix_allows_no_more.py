@@ -24,6 +24,8 @@ OFFERS = {
     "uv run pytest -q": ["uv run pytest"],
     "uv pip install rich": ["uv pip install"],
     "cargo test --all": ["cargo test"],
+    "gh release list": ["gh release list"],
+    "terraform state list": ["terraform state list"],
     "make test": ["make test"],
     "ruff check . && ruff check tests": ["ruff check"],
     "./runtests.py queries": ["./runtests.py"],
@@ -34,7 +36,9 @@ NO_OFFER = """python; python -c pass; python -; node -e 1; sh tidy.sh; /bin/bash
 env pytest; timeout 5 pytest; xargs ls; mv a b; curl example.test; X=1; X=1 rm a; uv run python; uv run --with x y
 npx -y jest; npm; npm run; npm exec sh; docker run x; docker compose run x; git push; git reset --hard; git clean -f
 git -c a=b commit; cat .env; sed -i s/a/b/ a; find . -delete; pytest && rm a; pytest > out; pytest $X; py*; time pytest
-cd .. && pytest; pytest < .env; a && b && c && d; Python.exe; ls"""
+cd .. && pytest; pytest < .env; a && b && c && d; Python.exe; ls
+aws s3 ls; gcloud compute instances list; gh release; gh release delete v1; rails db:drop; npm run db:reset
+docker push x; twine upload x; terraform apply; egrep x .env; gsed -i s/a/b/ a"""
 
 
 @pytest.fixture

@@ -63,6 +63,9 @@ git branch --list 'fix*'
 git -C src ls-files
 git grep -n import
 git stash list
+git tag -l 'v*'
+egrep -n 'a|b' a.py
+whoami; uname -a
 """
 ASKS = r"""
 ls; touch x
@@ -158,6 +161,8 @@ git push
 git branch new
 git branch -D main
 git tag v1
+git tag -n v1
+fgrep -r TOKEN
 git stash
 git remote add x y
 git reflog expire
@@ -308,7 +313,10 @@ TRICKS = [">a.py", "$(rm a.py)", "`rm a.py`", "\nrm a.py", "&", "'", '"', "\\", 
 GIT_WORDS = ["HEAD", "HEAD~1", "HEAD:.env", "HEAD:a.py", ":.env", "-p", "--stat", "-U1", "--name-only", "'*'", "-s"]
 OWN_WORDS = {
     **dict.fromkeys(["basename", "dirname", "echo", "pwd", "true", "md5sum", "sha256sum", "which"], ["-c", "-a"]),
+    **dict.fromkeys(["uname", "whoami"], ["-a"]),
+    **dict.fromkeys(["egrep h", "fgrep h"], ["-r", "-f"]),
     "cat": ["-n"],
+    "git tag": ["-l", "-n", "-d", "new"],
     "cmp a.py": ["-l", "-s", "-i"],
     "comm a.py": ["-12"],
     "cut -c1-": ["-d", "-s"],

@@ -77,8 +77,10 @@ def git_only_reads(words: list[str], place: Place) -> bool:
 
 def only_lists(verb: str, arguments: Arguments) -> bool:
     """Some verbs list when given no name, and create or change when given one."""
-    if verb in ("branch", "tag"):
+    if verb == "branch":  # whose -l creates one in git before 2.20
         return not arguments.operands or arguments.has("--list")
+    if verb == "tag":
+        return not arguments.operands or arguments.has("-l", "--list")
     if verb in ("remote", "reflog"):
         return not arguments.operands
     return verb != "stash" or arguments.operands == ["list"]

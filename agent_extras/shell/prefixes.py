@@ -20,9 +20,11 @@ RUN_ANYTHING = """. source eval exec command builtin trap alias export set decla
 RAISE_RIGHTS = "sudo sudoedit su doas pkexec runuser runas gsudo"
 DESTROY = """rm rmdir unlink shred trash dd mv cp ln install tee truncate chmod chown chgrp tar unzip patch mount
     umount kill pkill killall shutdown reboot systemctl del erase rd ri move copy remove-item move-item copy-item
-    set-content clear-content stop-process taskkill rimraf dropdb"""
+    set-content clear-content stop-process taskkill rimraf dropdb rename gsed sd"""
 SEND_DATA = "curl wget ssh scp sftp rsync rclone nc ncat socat ftp telnet iwr irm invoke-webrequest invoke-restmethod"
-NEVER_OFFERED = {*" ".join([SHELLS, RUN_ANYTHING, RAISE_RIGHTS, DESTROY, SEND_DATA]).split(), *READERS}
+# Here the verb comes late, or at any depth: `aws s3`, offered for `aws s3 ls`, would allow `aws s3 rm`.
+RUN_A_CLOUD = "aws az gcloud gsutil doctl ansible"
+NEVER_OFFERED = {*" ".join([SHELLS, RUN_ANYTHING, RAISE_RIGHTS, DESTROY, SEND_DATA, RUN_A_CLOUD]).split(), *READERS}
 
 INTERPRETERS = {"python", "pythonw", "ipython", "pypy", "py", "node", "nodejs", "ruby", "perl", "php", "lua", "luajit"}
 INTERPRETERS |= {"r", "rscript", "julia", "java", "tsx", "ts-node", "tclsh", "irb", "jshell", "groovy", "scala"}
@@ -30,12 +32,14 @@ INTERPRETERS |= {"elixir", "erl", "ghci", "racket", "guile"}
 LAUNCHERS = {"npx", "bunx", "pnpx", "uvx"}  # the next word is a program
 SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun", "deno", "composer"}  # after `run` comes the name of a script
 NEED_A_VERB = SCRIPT_RUNNERS | {"uv", "pip", "pipx", "poetry", "pipenv", "pdm", "hatch", "conda", "cargo", "go", "gh"}
-NEED_A_VERB |= {"docker", "podman", "kubectl", "terraform", "aws", "gcloud", "az", "brew", "apt", "apt-get", "bundle"}
+NEED_A_VERB |= {"docker", "podman", "kubectl", "terraform", "helm", "brew", "apt", "apt-get", "bundle"}
 NEED_A_VERB |= {"dotnet", "gem"}
 TAKE_NO_VERB = {"mypy", "pylint", "flake", "black", "isort", "jest", "eslint", "prettier", "mkdir", "touch"}
-GROUPS_OF_VERBS = {"pip", "compose", "tool", "pr", "issue", "repo", "container", "image", "volume", "system"}
+GROUPS_OF_VERBS = {"pip", "compose", "tool", "container", "image", "volume", "system"}
+GROUPS_OF_VERBS |= {"network", "state", "workspace"}
 RUNNING_VERBS = {"run", "exec", "x", "dlx"}
 DANGEROUS_VERBS = {"rm", "rmi", "remove", "delete", "destroy", "prune", "purge", "publish", "eval", "api"}
+DANGEROUS_VERBS |= {"drop", "flush", "reset", "revert", "uninstall", "unpublish", "push", "upload", "deploy", "apply"}
 OFFERED_GIT_VERBS = {"add", "commit", "fetch", "pull", "merge", "mv", "cherry-pick", "revert", "init"}
 
 ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)  # CI=1
@@ -129,18 +133,23 @@ def with_verb(words: list[str], name: str) -> list[str]:
         return [] if name in NEED_A_VERB else words[:1]
 
     verb = words[1]
-    if verb in DANGEROUS_VERBS:
+    if is_dangerous(verb):
         return []
-    if verb in GROUPS_OF_VERBS:
+    if verb in GROUPS_OF_VERBS or words[0] == "gh":  # whose every first word is a group
         rest = with_verb(words[1:], name)
         return [words[0], *rest] if len(rest) > 1 else []
     if verb == "run" and name in SCRIPT_RUNNERS:
-        return words[:3] if len(words) > 2 and VERB.fullmatch(words[2]) else []
+        return words[:3] if len(words) > 2 and VERB.fullmatch(words[2]) and not is_dangerous(words[2]) else []
     if verb in RUNNING_VERBS and name in ("docker", "podman", "kubectl"):
         return []
     if verb in RUNNING_VERBS and name not in ("cargo", "dotnet"):  # whose `run` names no other program
         return followed_by_program(words, 2)
     return words[:2]
+
+
+def is_dangerous(verb: str) -> bool:
+    """Also as a part of one, as in `rails db:drop`."""
+    return not DANGEROUS_VERBS.isdisjoint(verb.split(":"))
 
 
 def followed_by_program(words: list[str], position: int) -> list[str]:

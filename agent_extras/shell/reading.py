@@ -102,6 +102,8 @@ READERS: dict[str, Rule] = {
     "dirname": opens_no_file,
     "du": reads_files("achkms", "d", "max-depth="),
     "echo": opens_no_file,
+    "egrep": grep_only_reads,
+    "fgrep": grep_only_reads,
     "file": reads_files("bi", long="mime mime-type"),
     "find": find_only_reads,
     "git": git_only_reads,
@@ -122,7 +124,9 @@ READERS: dict[str, Rule] = {
     "tr": opens_no_file,
     "tree": reads_files("adfFIL", long="dirsfirst gitignore noreport"),  # the values of -I and -L pass for paths
     "true": opens_no_file,
+    "uname": reads_files("amrs"),
     "uniq": uniq_only_reads,
     "wc": reads_files("clLmw", long="bytes chars lines words"),
     "which": reads_files("a"),
+    "whoami": opens_no_file,
 }
