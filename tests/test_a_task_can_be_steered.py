@@ -130,3 +130,24 @@ def test_each_line_stands_once_above_the_live_input_through_a_resize(terminal, a
 
     assert "".join(text.split()) in "".join(screen.text.split())
     assert screen.text.count("P39:") == screen.text.count("a draft") == screen.text.count("· asks ·") == 1
+
+
+def test_in_a_one_shot_a_question_waits_for_what_is_being_typed_and_shows_it_whole(terminal, api):
+    release = threading.Event()
+    api.play(held(shell("touch x"), release), say("ok"))
+    screen = terminal("go").see("Thinking").keys("stop, leave thX\x7f")
+    release.set()
+
+    screen.see("$ touch x").keys("Y\x7fe tests\r").see("its answer: stop, leave the tests")
+    assert screen.answer("n").exit_code() == 0
+    assert not Path("x").exists() and "tests" not in api.told()[0]
+
+
+def test_backspace_after_a_pause_goes_on_with_the_draft(terminal, api):
+    release = threading.Event()
+    api.play(held(shell("touch x"), release), say("ok"))
+    screen = terminal().enter("go").see("Thinking").keys("not thaX").see("not thaX")
+    release.set()
+
+    screen.see("Your draft is kept").keys("\x7ft\r").see("done ·")
+    assert last_steps(api.requests[-1], 1) == [("user_input", "not that")]

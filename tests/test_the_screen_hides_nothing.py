@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+import termios
 import threading
 import time
 from pathlib import Path
@@ -212,6 +213,33 @@ def test_ctrl_c_held_down_shows_no_traceback(terminal, api, either, task):
         assert screen.exit_code() == 130 or screen.child.signalstatus == signal.SIGINT
     else:
         assert screen.at_prompt().keys("go on\r").see("done ·").enter("/exit").exit_code() == 0
+
+
+def test_after_ctrl_c_the_terminal_drops_no_output_and_is_left_as_it_was(terminal, api):
+    def drops_output():
+        return not termios.tcgetattr(screen.child.child_fd)[3] & termios.NOFLSH
+
+    api.play(shell("echo $$ > pid; sleep 30"))
+    screen = terminal("--no-extras", "-y").enter("go")
+    written_pid("pid")
+    assert drops_output()
+
+    screen.keys("\x03").see("cancelled ·").at_prompt()
+    assert not drops_output()
+    assert screen.enter("/exit").exit_code() == 0 and drops_output()
+
+
+def test_a_dumb_terminal_shows_the_text_of_a_rewound_task(terminal, api, monkeypatch):
+    monkeypatch.setenv("TERM", "dumb")
+    api.play(say("ok"))
+    screen = terminal().at_prompt().keys("first words\r").see("done ·").at_prompt()
+    screen.keys("/rewind 1\r").see("To send again, if you like: first words")
+
+
+def test_no_command_ignores_an_argument(terminal):
+    screen = terminal()
+    for count, line in enumerate(["/help me fix it", "/output 2", "/exit the loop early"], 1):
+        screen.enter(line).see("takes no argument", count)
 
 
 def test_a_dumb_terminal_gets_no_escape_code(terminal, api, monkeypatch):

@@ -15,6 +15,7 @@ from agent_extras.undo import FileDiff, diff_lines
 
 Line = tuple[str, str]  # its text, and its style
 
+NO_ARGUMENT = "That command takes no argument."
 PLAN_ACCEPTED = "The plan is accepted. Carry it out."
 
 
@@ -35,7 +36,7 @@ class Command:
     def __call__(self, words: str) -> Response:
         """Raises UsageError with what to do."""
         if words.strip() and not self.takes:
-            raise UsageError("That command takes no argument.")
+            raise UsageError(NO_ARGUMENT)
         return self.run(words.strip())
 
 

@@ -97,9 +97,22 @@ class TerminalApp(App):
         if self.is_interactive():
             return self.repl()
 
+        self.expand_command()
         with interruptible_stdin():
             task = self.read_task()
         return STOPS.get(self.perform(task, first=self.load_model).stop, STOPS["error"])[0]
+
+    def expand_command(self) -> None:
+        """A task among the arguments may begin with /SKILL-NAME or /plan, as it may at the prompt."""
+        name, words = split_command(" ".join(word for word in self.args.task if word != "-"))
+        if name == "/plan" and name in self.commands:
+            self.session.mode = "plan"
+            task = words
+        elif name.startswith("/") and name[1:] in self.session.skills:
+            task = self.session.skills[name[1:]].task(words)
+        else:
+            return
+        self.args.task = [task, "-"] if "-" in self.args.task else [task]
 
     def is_interactive(self) -> bool:
         return not self.args.task and not self.args.json and bool(sys.stdin) and sys.stdin.isatty()
@@ -140,7 +153,7 @@ class TerminalApp(App):
 
     def handle(self, line: str) -> None:
         self.typed = line
-        name, _, words = line.partition(" ")
+        name, words = split_command(line)
 
         if not self.is_command(line):
             self.perform(line)
@@ -149,16 +162,16 @@ class TerminalApp(App):
         elif name not in self.commands:
             raise UsageError(f"There is no {name}. /help lists the commands.")
         elif self.commands[name] is self.own_commands.get(name):
-            self.commands[name][1](words.strip())
+            self.commands[name][1](words)
         else:
             with self.terminal.handed_over():  # it may read the keyboard itself
-                self.commands[name][1](words.strip())
+                self.commands[name][1](words)
 
     def is_command(self, line: str) -> bool:
         if line.startswith("!"):
             return self.options.has("attachments")
 
-        name = line.partition(" ")[0]
+        name, _ = split_command(line)
         if name in self.commands:
             return "\n" not in line or name[1:] in self.session.skills or name == "/plan"
         return "\n" not in line and bool(COMMAND_NAME.fullmatch(name)) and not os.path.exists(name)
@@ -230,6 +243,12 @@ class TerminalApp(App):
     def ask_person(self, request: Request) -> bool | str | None:
         """Even under --yes."""
         return self.session.permissions.ask_person(request)
+
+
+def split_command(line: str) -> tuple[str, str]:
+    """The first word and the rest, which may begin on the next line."""
+    name, words, *_ = *line.strip().split(maxsplit=1), "", ""
+    return name, words
 
 
 def print_json(value: object) -> None:

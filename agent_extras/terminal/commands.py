@@ -36,6 +36,15 @@ KEYS = [
 ]
 
 
+def without_argument(function: Callable[[], object]) -> Callable[[str], object]:
+    def run(words: str) -> object:
+        if words:
+            raise UsageError(slash.NO_ARGUMENT)
+        return function()
+
+    return run
+
+
 class Commands:
     def __init__(self, app: TerminalApp) -> None:
         self.app = app
@@ -46,13 +55,13 @@ class Commands:
     def table(self) -> dict[str, tuple[str, Callable[[str], object]]]:
         """As `app.commands` holds them: by name, a description and a function of the words that follow."""
         own = [
-            ("/help", "", "show this list", self.help),
+            ("/help", "", "show this list", without_argument(self.help)),
             ("/thinking", "introspection", "set the level (low … xhigh), or show or hide thoughts", self.thinking),
             ("/diff", "undo", "", self.diff),
             ("/rewind", "conversations", "", self.rewind),
             ("/resume", "conversations", "list the saved conversations and take one up", self.resume),
-            ("/output", "line_editor", "show the last command's output in full", self.output),
-            ("/exit", "", "leave (also Ctrl-D)", lambda _: sys.exit(0)),
+            ("/output", "line_editor", "show the last command's output in full", without_argument(self.output)),
+            ("/exit", "", "leave (also Ctrl-D)", without_argument(lambda: sys.exit(0))),
         ]
         table: dict[str, tuple[str, Callable[[str], object]]] = {
             name: (command.description, partial(self.use_shared, name)) for name, command in self.shared.items()
@@ -73,7 +82,7 @@ class Commands:
         if response.task:
             self.app.perform(response.task)
 
-    def help(self, _: str) -> None:
+    def help(self) -> None:
         commands = [(name, description) for name, (description, _) in self.app.commands.items()]
         keys = [(typed, about) for extra, typed, about in KEYS if self.session.options.has(extra)]
 
@@ -106,7 +115,7 @@ class Commands:
                 rows += ["", *pen.code(f"{change.path} ({change.kind})", "bold"), "  (binary or large)"]
         self.terminal.print_or_page(rows, self.session.agent.workspace.root)
 
-    def output(self, _: str) -> None:
+    def output(self) -> None:
         workspace = self.session.agent.workspace
         if not (output := last_output(workspace)):
             raise UsageError("There is no output: no command has run, or the last one wrote nothing.")

@@ -20,10 +20,10 @@ from prompt_toolkit.layout.processors import BeforeInput
 
 from agent import printable
 from agent_extras.terminal.footer import Activity
+from agent_extras.terminal.line_mode import PAUSE_SECONDS
 from agent_extras.terminal.live_area import LiveArea, Rows, suspend
 from agent_extras.terminal.pen import Pen
 
-PAUSE_SECONDS = 1.5  # without a key, after which a question may take the keyboard
 WAKE_SECONDS = 0.2  # a signal that another thread has taken does not wake the main one
 
 
@@ -236,6 +236,10 @@ class LiveInput:
         self.enter(None)
         self.work.stop()
 
+    def erase_in_draft(self) -> None:
+        self.leave_question()
+        self.draft.delete_before_cursor()
+
     def abandon_draft(self) -> None:
         if self.draft.text:
             self.area.write("\n".join([*self.pen.prose(self.draft.text, "dim", "> "), ""]))
@@ -245,6 +249,7 @@ class LiveInput:
         keys = KeyBindings()
         busy = Condition(lambda: self.busy)
         empty = Condition(lambda: not self.app.current_buffer.text)
+        has_draft = Condition(lambda: bool(self.draft.text))
         alone = Condition(lambda: not self.app.key_processor.input_queue)  # Alt+Enter begins with Esc too
 
         keys.add("escape", filter=busy & alone & ~has_completions, eager=True)(lambda _: self.stop())
@@ -252,5 +257,6 @@ class LiveInput:
         keys.add("c-c", filter=~busy & has_focus(self.draft))(lambda _: self.abandon_draft())
         keys.add("c-d", filter=empty & has_focus(self.draft))(lambda _: self.enter(None))
         keys.add("c-d", filter=empty & has_focus(self.answer))(lambda _: self.settle_question(""))
+        keys.add("backspace", filter=empty & has_focus(self.answer) & has_draft)(lambda _: self.erase_in_draft())
         keys.add("c-z")(lambda _: suspend())
         return keys

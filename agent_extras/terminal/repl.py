@@ -52,7 +52,8 @@ class Repl:
     def say_how_to_resume(self) -> None:
         conversation = self.session.conversation
         if conversation.is_saved and not self.app.is_signalled():
-            self.terminal.say(f"To carry on: gemloop -c, or gemloop --resume {conversation.id[-SHORT_ID:]}")
+            ways = ["To carry on: gemloop -c,", f"or gemloop --resume {conversation.id[-SHORT_ID:]}"]
+            self.terminal.say("\n".join(self.terminal.pen.pack(ways, " ")))
 
     # Reading
 
@@ -60,7 +61,7 @@ class Repl:
         """Returns the function that reads a line."""
         if self.terminal.pen.on_terminal and not self.terminal.pen.draws:
             self.loader.start()
-            return read_plainly
+            return self.read_without_editing
 
         prompt = self.app.make_prompt()
         prompt.app.after_render += self.load_once
@@ -70,11 +71,13 @@ class Repl:
             stack.enter_context(live.area.shown())
             return live.read_line
 
-        def read_line() -> str:
-            draft, self.terminal.draft = self.terminal.draft, ""
-            return prompt.prompt(default=draft, handle_sigint=False, set_exception_handler=False)
+        take_draft = self.terminal.take_draft
+        return lambda: prompt.prompt(default=take_draft(), handle_sigint=False, set_exception_handler=False)
 
-        return read_line
+    def read_without_editing(self) -> str:
+        if draft := self.terminal.take_draft():
+            self.terminal.say(f"To send again, if you like: {draft}")
+        return read_plainly()
 
     def load_once(self, _: object) -> None:
         if not self.loader.ident:

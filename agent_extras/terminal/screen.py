@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from agent import Terminal, open_terminal, printable
 from agent_extras.terminal.answers import choice_in, is_near_miss
 from agent_extras.terminal.footer import Activity, Spinner
+from agent_extras.terminal.line_mode import take_typing
 from agent_extras.terminal.pen import Pen, can_draw_on
 
 if TYPE_CHECKING:
@@ -80,6 +81,10 @@ class Screen(Terminal):
             self.draft = text
         elif text:
             self.live.put_back(text)
+
+    def take_draft(self) -> str:
+        draft, self.draft = self.draft, ""
+        return draft
 
     def ring(self) -> None:
         if self.has_bell:
@@ -175,6 +180,9 @@ class Dialogue:
             if not is_moot():
                 self.say(f"{label} {typed}")
             return typed
+
+        if typed_ahead := printable(take_typing()).strip():
+            self.say(f"\nTyped before this question, so neither sent nor taken as its answer: {typed_ahead}", "yellow")
 
         self.print(rows)
         try:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from agent_extras.terminal.line_mode import keep_output_on_interrupt
+
 GRACE_SECONDS = 1.0
 
 
@@ -44,6 +46,7 @@ class Interrupts:
         was_held = self.is_held()
         self.note()
         if not was_held:
+            keep_output_on_interrupt()
             raise KeyboardInterrupt
 
     @contextmanager

@@ -79,6 +79,7 @@ def wait_until(condition, describe=lambda: "", seconds=40):
 
 def written_pid(name):
     wait_until(lambda: Path(name).exists() and Path(name).read_text().endswith("\n"))
+    time.sleep(0.1)  # under load the command may get this far before gemloop knows that it has started
     return int(Path(name).read_text())
 
 
