@@ -162,3 +162,14 @@ def test_where_it_cannot_work_it_says_why_and_runs_nothing(script, expected, hom
 def test_a_workspace_that_holds_the_temporary_folder_is_refused(work):
     with pytest.raises(CannotRehearse, match="TMPDIR"):
         rehearse("true", work.parent, threading.Event())
+
+
+def test_a_folders_new_mode_is_a_change():
+    sh("mkdir -m 700 private keys; echo K=1 > keys/.env")
+    assert preview("chmod 777 private; touch keys/new").edited == ["private/"]
+
+
+def test_work_in_the_background_does_not_pass_for_harmless():
+    sh("echo a > a")
+    assert any("background" in line for line in shown(preview("(sleep 5; rm a) &")))
+    assert not any("background" in line for line in shown(preview("true && rm a 2>&1")))

@@ -112,3 +112,9 @@ def test_lines_are_counted_as_diff_counts_them(versions):
     Path("new").write_bytes(new)
     diff = subprocess.run(["diff", "--minimal", "old", "new"], capture_output=True).stdout
     assert count_lines(old, new) == (diff.count(b"\n>"), diff.count(b"\n<"))
+
+
+def test_an_edit_in_a_folder_that_is_left_out_is_not_put_down_to_someone_else(driver):
+    sh("mkdir node_modules")
+    fields = driver.task("touch a", call("write_file", path="node_modules/patch.js", content="x"), "touch b")
+    assert (fields["created"], fields["changed_between_calls"]) == (["a", "b", "node_modules/patch.js"], [])

@@ -22,6 +22,7 @@ from support.undoing import (
     store_folder,
 )
 
+from agent import UsageError
 from agent_extras.receipt import receipt_lines
 from agent_extras.undo import restoring, snapshots
 
@@ -334,6 +335,92 @@ def test_a_path_that_can_never_be_restored_blocks_nothing_else(driver, monkeypat
     assert (outcome.exit_code, outcome.restored, list(outcome.skipped)) == (1, ["a"], ["stuck"])
     outcome = driver.undo()
     assert (outcome.restored, list(outcome.skipped), os.listdir()) == (["first"], ["stuck"], ["a"])
+
+    monkeypatch.setattr(os, "replace", replace)
+    assert driver.undo().status == "nothing"
+    assert driver.undo("stuck").restored == ["stuck"] and Path("stuck").read_text() == "s\n"
+    assert driver.undo("stuck").status == "nothing"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat ~/in/*.csv > all; rm ~/in/*.csv",
+        "cd ~/in; cat a.csv b.csv > $OLDPWD/all; rm a.csv b.csv",
+        "cat ~/in/a.csv ~/in/b.csv > all; mv ~/in/a.csv .; rm ~/in/b.csv",
+    ],
+)
+def test_what_was_made_of_files_from_outside_that_are_now_gone_stays(driver, home, command):
+    sh(f"mkdir {home}/in; cd {home}/in; echo a > a.csv; echo bb > b.csv; touch -d 2020-01-01 *")
+    driver.task(command)
+
+    assert "all" in driver.undo().skipped
+    assert Path("all").read_text() == "a\nbb\n"
+
+
+def test_a_repository_that_was_moved_and_then_used_goes_back_with_its_files(driver):
+    needs("git")
+    sh("git init -q lib; echo a > lib/a")
+    fields = driver.task("mv lib vendor; git -C vendor add a")
+    assert fields["moved"] == {"vendor/.git/": "lib/.git/", "vendor/a": "lib/a"}
+
+    sh("git -C vendor config user.name t")
+    assert not driver.undo().skipped
+    assert os.listdir() == ["lib"] and sh("git -C lib status --short") == "A  a\n"
+
+
+def test_the_last_task_is_the_one_that_changed_something_last(driver):
+    sh("echo first > a")
+    driver.begin("waited at a question")
+    Driver().task("echo second > a", title="of another session")
+    driver.run("echo third > a")
+
+    assert (driver.undo().task, Path("a").read_text()) == ("waited at a question", "second\n")
+    assert (driver.undo().task, tree().keys(), Path("a").read_text()) == ("of another session", {"a"}, "first\n")
+    assert driver.redo().task == "of another session"
+
+
+def test_a_link_stands_for_its_target_unless_the_link_was_changed(driver):
+    sh("echo old > AGENTS.md; ln -s AGENTS.md CLAUDE.md")
+    driver.task("echo new > CLAUDE.md; ln -s AGENTS.md GEMINI.md")
+
+    assert driver.undo("GEMINI.md").restored == ["GEMINI.md"]
+    assert driver.undo("CLAUDE.md").restored == ["AGENTS.md"]
+
+
+def test_an_empty_path_does_not_stand_for_everything(driver):
+    driver.task("echo a > a")
+    with pytest.raises(UsageError, match="empty"):
+        driver.undo("")
+
+
+def test_files_in_a_folder_that_was_made_unreadable_do_not_count_as_deleted(driver, monkeypatch):
+    sh("mkdir src; echo a > src/a; echo b > src/b")
+    before = tree()
+    scandir = os.scandir
+
+    def as_for_anyone_but_root(folder):
+        if not os.stat(folder).st_mode & 0o100:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return scandir(folder)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", as_for_anyone_but_root)
+        fields = driver.task("rm src/b; chmod 644 src")
+    assert (fields["deleted"], fields["edited"], fields["changes_known"]) == ([], ["src/"], False)
+
+    driver.undo()
+    assert tree() == before
+    driver.redo()
+    assert Path("src/a").exists()
+
+
+def test_the_receipt_knows_what_a_full_disk_kept_out_of_the_store(driver):
+    sh("echo a > a")
+    driver.begin()
+    with full_disk():
+        driver.run("rm a")
+    assert driver.fields()["not_undoable"] == ["a"]
 
 
 def test_a_change_of_case_is_renamed_back_on_a_disk_that_ignores_case(driver, monkeypatch):

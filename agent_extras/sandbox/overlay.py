@@ -11,18 +11,18 @@ import shutil
 import stat
 import sys
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent_extras.sandbox.scratch import unlock
+from agent_extras.undo.changes import pair_moves
 
 
 @dataclass
 class Changes:
-    """Paths from the workspace's root. A folder is listed, with a closing /, only if it is empty."""
+    """Paths from the workspace's root. A folder is listed, with a closing /, only if it is empty or has a new mode."""
 
     created: list[str] = field(default_factory=list)
     edited: list[str] = field(default_factory=list)
@@ -36,6 +36,7 @@ class Overlay:
         self.masks, self.upper, self.work = scratch / "masks", scratch / "upper", scratch / "work"
         for folder in (self.masks, self.upper, self.work):
             folder.mkdir()
+        self.modes: dict[Path, int] = {}  # those of the folders, as the command left them
         self.mask_times = itertools.count(time.time_ns(), -1000)  # all that tells one empty file from another
 
     def mounts(self) -> list[str]:
@@ -53,14 +54,14 @@ class Overlay:
                 os.utime(mask, ns=(0, next(self.mask_times)))
 
     def changes(self) -> Changes:
-        unlock(self.upper.parent)
+        self.modes = unlock(self.upper.parent)
         changes = Changes()
         folders = [("", False)]
         while folders:
             folder, replaced = folders.pop()
             folders += self.compare_folder(folder, replaced, changes)
 
-        self.pair_moves(changes)
+        self.find_moves(changes)
         return Changes(sorted(changes.created), sorted(changes.edited), sorted(changes.moved), sorted(changes.deleted))
 
     def compare_folder(self, folder: str, replaced: bool, changes: Changes) -> list[tuple[str, bool]]:
@@ -76,6 +77,8 @@ class Overlay:
             before, after = kind_of(self.root / name), kind_of(self.upper / name)
             if before == after == stat.S_IFDIR:
                 below.append((name, replaced))
+                if self.has_new_mode(name):
+                    changes.edited.append(name + "/")
             elif before == after:
                 if self.is_edited(name):
                     changes.edited.append(name)
@@ -84,29 +87,26 @@ class Overlay:
                 changes.created += names_from(self.upper, name)
         return below
 
+    def has_new_mode(self, folder: str) -> bool:
+        before = self.modes.get(self.masks / folder) or (self.root / folder).lstat().st_mode
+        return self.modes.get(self.upper / folder, before) != before
+
     def is_edited(self, name: str) -> bool:
         """A file that was only opened for writing is in the upper folder too."""
         before, after = self.root / name, self.upper / name
         return before.lstat().st_mode != after.lstat().st_mode or content_of(before) != content_of(after)
 
-    def pair_moves(self, changes: Changes) -> None:
+    def find_moves(self, changes: Changes) -> None:
         """A move leaves a deleted and a created file with the same time and content."""
-        gone = {name: self.as_command_saw(name) for name in sorted(changes.deleted)}
-        come = {name: self.upper / name for name in sorted(changes.created)}
+        gone = {name: self.as_command_saw(name) for name in changes.deleted}
+        come = {name: self.upper / name for name in changes.created}
         shared = set(map(size_and_time, gone.values())) & set(map(size_and_time, come.values()))
         old_prints, new_prints = fingerprints(gone, shared), fingerprints(come, shared)
 
-        for same_name in (True, False):  # among equal files, one that kept its name is the likelier pair
-            arrivals = defaultdict(list)
-            for new in filter(come.__contains__, reversed(new_prints)):
-                arrivals[new_prints[new], Path(new).name if same_name else ""].append(new)
-            for old in filter(gone.__contains__, old_prints):
-                if candidates := arrivals[old_prints[old], Path(old).name if same_name else ""]:
-                    new = candidates.pop()
-                    changes.moved.append((old, new))
-                    del gone[old], come[new]
-
-        changes.deleted, changes.created = list(gone), list(come)
+        moves = pair_moves(old_prints, new_prints)
+        changes.moved = [(old, new) for new, old in moves.items()]
+        changes.deleted = list(gone.keys() - moves.values())
+        changes.created = list(come.keys() - moves.keys())
 
     def as_command_saw(self, name: str) -> Path:
         return self.masks / name if os.path.isfile(self.masks / name) else self.root / name
@@ -155,13 +155,13 @@ def size_and_time(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def fingerprints(paths: dict[str, Path], wanted: set[tuple[int, int]]) -> dict[str, object]:
+def fingerprints(paths: dict[str, Path], wanted: set[tuple[int, int]]) -> dict[str, Hashable]:
     """Only files of a wanted size and time are read."""
     stamps = {name: size_and_time(path) for name, path in paths.items()}
     return {name: (stamp, content_of(paths[name])) for name, stamp in stamps.items() if stamp in wanted}
 
 
-def content_of(path: Path) -> object:
+def content_of(path: Path) -> Hashable:
     """Something that is equal for equal contents. What cannot be read equals nothing else."""
     kind = kind_of(path)
     try:

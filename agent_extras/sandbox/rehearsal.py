@@ -21,7 +21,7 @@ from agent_extras.sandbox.overlay import Overlay
 from agent_extras.sandbox.scratch import scratch_folder
 from agent_extras.sandbox.view import View, find_guarded
 from agent_extras.undo import some_of
-from agent_extras.undo.outside import paths_named_in
+from agent_extras.undo.outside import may_leave_a_process, paths_named_in
 
 OUTPUT_BYTES = 20_000  # kept of each end
 DISK_BYTES = 1_000_000_000
@@ -52,6 +52,7 @@ class Rehearsal:
     moved: list[tuple[str, str]]
     deleted: list[str]
     unseen: list[str]  # paths that the command names, and that were hidden from it
+    has_background: bool = False  # which a rehearsal ends as soon as the command does
 
     def lines(self) -> list[Line]:
         """What to show before asking again."""
@@ -66,10 +67,13 @@ class Rehearsal:
 
     def blind_spots(self) -> list[Line]:
         """`rm -rf ~/photos` succeeds in a rehearsal and changes nothing, which must not look harmless."""
-        if not self.unseen:
-            return []
-        paths = some_of([printable(path) for path in self.unseen])
-        return [(f"It names paths outside the workspace, and what it would do there is not shown: {paths}", "yellow")]
+        lines = []
+        if self.unseen:
+            paths = some_of([printable(path) for path in self.unseen])
+            lines.append(f"It names paths outside the workspace, and what it would do there is not shown: {paths}")
+        if self.has_background:
+            lines.append("If it leaves a process in the background, what that would do later is not shown.")
+        return [(line, "yellow") for line in lines]
 
     def output_lines(self) -> list[Line]:
         lines = [line[:LINE_CHARACTERS] for line in self.output.splitlines()]
@@ -130,7 +134,9 @@ def rehearse(command: str, root: Path, cancelled: threading.Event, timeout: floa
             output = read_ends(scratch / "output")
     except (OSError, ValueError) as error:
         raise CannotRehearse(f"The rehearsal could not be carried out: {error}. Nothing has changed.") from None
-    return Rehearsal(output, exit_code, changes.created, changes.edited, changes.moved, changes.deleted, unseen)
+
+    paths = changes.created, changes.edited, changes.moved, changes.deleted
+    return Rehearsal(output, exit_code, *paths, unseen, may_leave_a_process(command))
 
 
 def find_bwrap(root: Path) -> str:

@@ -20,10 +20,13 @@ def scratch_folder() -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def unlock(top: Path) -> None:
-    """Give the owner every right to each folder beneath."""
+def unlock(top: Path) -> dict[Path, int]:
+    """Give the owner every right to each folder beneath. Returns the modes that they had."""
+    modes = {}
     for folder, names, _ in os.walk(top):
         for path in (Path(folder, name) for name in names):
             with suppress(OSError):
                 if not path.is_symlink():
+                    modes[path] = path.stat().st_mode
                     path.chmod(stat.S_IRWXU)
+    return modes

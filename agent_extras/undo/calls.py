@@ -104,7 +104,7 @@ def abandoned_calls(store: Store, own: list[Call]) -> Iterator[tuple[Call, bool]
 
         with open_private(file) as stream:
             if lock(stream, wait=False):
-                call = Call(task, [], stream=stream)
+                call = Call(task, [], began=os.fstat(stream.fileno()).st_mtime_ns, stream=stream)
                 yield call, read_announcement(call, stream)
 
 

@@ -85,7 +85,7 @@ def summary_lines(diffs: Sequence[FileDiff], most: int | None = None) -> list[tu
 
 def diff_lines(diffs: Sequence[FileDiff]) -> Iterator[tuple[str, str]]:
     """All that /diff shows, as text and style: a summary, and then each file's diff."""
-    yield tally(diffs) or "No file that undo watches has changed.", "bold"
+    yield tally(diffs) or "Undo has no such change on record.", "bold"
     yield from summary_lines(diffs)
 
     for diff in in_reading_order(diffs):

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 
 from agent_extras.files.diffs import unified_diff
 from agent_extras.files.text import decode
-from agent_extras.undo.changes import FileDiff, Kind, in_reading_order, pair_moves
+from agent_extras.undo.changes import FileDiff, Kind, in_reading_order, pair_moves, some_of
 from agent_extras.undo.reports import TaskChanges
-from agent_extras.undo.states import EMPTY, Change, LeftOut, State, States
+from agent_extras.undo.states import EMPTY, Change, LeftOut, State, States, in_sight
 from agent_extras.undo.store import Store
 from agent_extras.undo.tasks import Task
 
@@ -18,13 +18,18 @@ MOST_LINES_ALIGNED = 20_000
 
 
 def task_changes(store: Store, task: Task) -> TaskChanges:
-    counts = line_counts(store, task.paths)
-    changes = describe(task.paths)
+    seen = in_sight(task.paths)
+    counts = line_counts(store, seen)
+    changes = describe(store, seen)
     for change in changes:
         change.counts = counts.get(change.path)
 
-    files = sorted(path for path, change in task.paths.items() if is_file(change))
-    return TaskChanges(changes, files, counts, outside=sorted(task.outside), unknown=sorted(task.unknown))
+    unknown = sorted(task.unknown)
+    if locked := sorted(path + "/" for path, (_, after) in seen.items() if after and after.is_unreadable_folder):
+        unknown.append(f"{some_of(locked, 3)} cannot be read")
+
+    files = sorted(path for path, change in seen.items() if is_file(change))
+    return TaskChanges(changes, files, counts, outside=sorted(task.outside), unknown=unknown)
 
 
 def unwatched_folders(states: States) -> list[str]:
@@ -47,7 +52,7 @@ def moves_in(changes: dict[str, Change]) -> dict[str, str]:
 
 def identity(path: str, state: State) -> tuple[str, str]:
     """All empty files are alike, so only its name shows that one was moved."""
-    return state.content, posixpath.basename(path) if state.content == EMPTY else ""
+    return state.identity, posixpath.basename(path) if state.content == EMPTY else ""
 
 
 def has_content(state: State | None) -> bool:
@@ -58,7 +63,7 @@ def is_file(change: Change) -> bool:
     return any(state and not state.is_folder for state in change)
 
 
-def describe(changes: dict[str, Change]) -> list[FileDiff]:
+def describe(store: Store, changes: dict[str, Change]) -> list[FileDiff]:
     moves = moves_in(changes)
     moved_away = set(moves.values())
     parents = {posixpath.dirname(path) for path in changes}
@@ -85,6 +90,8 @@ def describe(changes: dict[str, Change]) -> list[FileDiff]:
         else:
             original = before or state
             diff.covered = not original.left_out or original.content == (after and after.content)
+            if before and before.is_blob and not store.has(before.content):  # the disk was full
+                diff.covered = False
         diffs.append(diff)
 
     return in_reading_order(diffs)
@@ -92,6 +99,8 @@ def describe(changes: dict[str, Change]) -> list[FileDiff]:
 
 def kind_of(change: Change) -> Kind:
     before, after = change
+    if before and after and before.is_watched_folder and after.is_unreadable_folder:
+        return "edited"
     if not before or (has_content(after) and not has_content(before)):
         return "created"
     if not after or (has_content(before) and not has_content(after)) or change.replaces_a_repository:
@@ -142,7 +151,7 @@ def count_common(old: list[bytes], new: list[bytes]) -> int:
 
 
 def describe_with_text(store: Store, changes: dict[str, Change]) -> list[FileDiff]:
-    diffs = describe(changes)
+    diffs = describe(store, in_sight(changes))
     for diff in diffs:
         if diff.kind == "moved" or diff.path not in changes:
             continue

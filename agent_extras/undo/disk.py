@@ -29,6 +29,14 @@ def holds(file: Path, state: State) -> bool:
     return False
 
 
+def is_same_thing(file: Path, state: State) -> bool:
+    """Whether what was left out of the store is there, even if it is a repository that has been used since."""
+    status = status_of(file)
+    if not status or not state.left_out or is_behind_link(file):
+        return False
+    return left_out_state(file, status, state.left_out).identity == state.identity
+
+
 def write_draft(draft: Path, state: State, data: bytes, replaced: os.stat_result | None) -> None:
     if stat.S_ISLNK(state.mode):
         draft.symlink_to(os.fsdecode(data))

@@ -64,6 +64,7 @@ class History:
             task = self.ledger.load(task_id)
             if not task or not task.failed:
                 return False
+            task.given_up |= task.unfinished
             task.unfinished.clear()
             self.ledger.save(task)
             return True
@@ -129,23 +130,28 @@ class History:
 
     def load(self, ids: Iterable[str]) -> list[Task]:
         """Oldest first."""
-        ordered = sorted({task_id for task_id in ids if task_id.isdecimal()}, key=int)
-        return self.find(lambda _: [task for task in map(self.ledger.load, ordered) if task]) or []
+        valid = {task_id for task_id in ids if task_id.isdecimal()}
+        tasks = self.find(lambda _: [task for task in map(self.ledger.load, valid) if task]) or []
+        return sorted(tasks, key=lambda task: task.order)
 
     def places_of(self, paths: Iterable[str | Path]) -> list[str]:
         """Paths as a person types them, in the form that the records use."""
-        places = []
-        for path in paths:
-            if "\0" in str(path):
-                raise UsageError("A path cannot hold a null character.")
+        return [self.place_of(path) for path in paths]
 
-            typed = Path(os.path.normpath(self.root / os.path.expanduser(path)))
-            if not typed.is_relative_to(self.root):
-                typed = typed.resolve()
-            if not typed.is_relative_to(self.root):
-                raise UsageError(f"{path} is outside the workspace.")
-            places.append(typed.relative_to(self.root).as_posix())
-        return places
+    def place_of(self, path: str | Path) -> str:
+        if path == "" or "\0" in str(path):
+            raise UsageError("A path cannot be empty, or hold a null character.")
+
+        typed = os.path.normpath(self.root / os.path.expanduser(path))
+        files = [file for file in (Path(typed), Path(os.path.realpath(typed))) if file.is_relative_to(self.root)]
+        if not files:
+            raise UsageError(f"{path} is outside the workspace.")
+
+        # A link stands for what it leads to, unless a task has changed the link itself.
+        place, real_place = (file.relative_to(self.root).as_posix() for file in (files[0], files[-1]))
+        if place != real_place and not self.find(lambda tasks: last_to_change(tasks, [place])):
+            return real_place
+        return place
 
     def diff(self, paths: Sequence[str | Path] = (), task_ids: Iterable[str] | None = None) -> list[FileDiff]:
         """The net effect of these tasks, less what has been undone. Without IDs, it is what `undo` would take back."""
@@ -177,8 +183,8 @@ def last_to_change(newest_first: Iterable[Task], places: Sequence[str]) -> dict[
     """By a task's ID, those of the places that no later task has changed."""
     shares = {}
     remaining = list(places)
-    for task in filter(is_undoable, newest_first):
-        changed = left_to_undo(task)
+    for task in newest_first:
+        changed = left_to_undo(task).keys() | task.given_up
         if share := [place for place in remaining if any(is_at_or_below(path, [place]) for path in changed)]:
             shares[task.id] = share
             remaining = [place for place in remaining if place not in share]
@@ -210,4 +216,4 @@ def next_to_redo(newest_first: Iterable[Task]) -> list[Task]:
             raise
 
     latest = max((task.last_undone_at for task in tasks), default=0)
-    return [task for task in tasks if task.last_undone_at == latest > int(tasks[0].id)]
+    return [task for task in tasks if task.last_undone_at == latest > tasks[0].order]

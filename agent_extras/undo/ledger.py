@@ -78,6 +78,7 @@ class Ledger:
     def recover(self, call: Call, start_is_known: bool) -> None:
         """Finish the record of a call that was cut short. Its changes cannot be told from any made since."""
         task = call.task = self.load(call.task.id) or call.task
+        task.changed_at = max(task.changed_at, call.began)
         if not start_is_known:
             task.unknown.add(NOT_RECORDED)
 
@@ -122,10 +123,20 @@ class Ledger:
         return self.unsaved.get(task_id) or tasks.load(self.store, task_id)
 
     def newest_first(self) -> Iterator[Task]:
-        for task_id in sorted({*tasks.task_ids(self.store), *self.unsaved}, key=int, reverse=True):
-            task = self.load(task_id)
-            if task and task.may_have_changed_anything:
-                yield task
+        """A record that cannot be read raises UsageError only when its turn comes."""
+        records: list[tuple[int, Task | UsageError]] = []
+        for task_id in {*tasks.task_ids(self.store), *self.unsaved}:
+            try:
+                task = self.load(task_id)
+                if task and task.may_have_changed_anything:
+                    records.append((task.order, task))
+            except UsageError as error:
+                records.append((int(task_id), error))
+
+        for _, record in sorted(records, key=lambda record: record[0], reverse=True):
+            if isinstance(record, UsageError):
+                raise record
+            yield record
 
 
 def despite_interrupt(work: Callable[[], T]) -> T:

@@ -1,7 +1,11 @@
-"""What a command does to the paths outside the workspace that it names. Undo cannot cover them, but can tell."""
+"""Where a command reaches beyond undo: the paths outside the workspace that it names, and the background."""
 
+import itertools
 import os
+import re
 import shlex
+import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,24 +13,57 @@ from agent_extras.undo.snapshots import NO_STAMP, Stamp, stamp_of
 from agent_extras.undo.states import is_ordinary, status_of
 
 LONGEST_COMMAND = 10_000  # what is longer is a script, and slow to split
+MOST_ENTRIES = 2000  # that are noted of a folder
 NEVER_STILL = ("/dev", "/proc", "/sys")
+LEAVES_A_PROCESS = re.compile(r"(?<![&<>|])&(?![&>])|\bsetsid\b")  # `make &`, but not `a && b` or `2>&1`
 
 
-def paths_named_in(command: str, root: Path) -> dict[str, Stamp]:
-    """Each with its stamp as it is now."""
+class Outside:
+    """The outside paths that a command names, as they are just before it runs."""
+
+    def __init__(self, command: str, root: Path) -> None:
+        self.stamps = {place: stamp_at(place) for place in paths_named_in(command, root)}
+        self.statuses = {
+            path: status for place in self.stamps for path in [place, *entries_of(place)] if (status := status_of(path))
+        }
+
+    def changed(self) -> set[str]:
+        return {place for place, stamp in self.stamps.items() if stamp_at(place) != stamp}
+
+    def lost_something(self, written: Iterable[os.stat_result]) -> bool:
+        """Whether something is gone that is not among these, as after `cat ~/in/*.csv > all.csv; rm ~/in/*.csv`."""
+        gone = [status for path, status in self.statuses.items() if is_ordinary(status) and not os.path.lexists(path)]
+        return bool(gone) and not set(map(kept_by_a_move, gone)) <= set(map(kept_by_a_move, written))
+
+
+def kept_by_a_move(status: os.stat_result) -> tuple[int, int]:
+    return status.st_mtime_ns, 0 if stat.S_ISDIR(status.st_mode) else status.st_size
+
+
+def entries_of(place: str) -> list[str]:
+    with suppress(OSError, ValueError), os.scandir(place) as entries:
+        return [entry.path for entry in itertools.islice(entries, MOST_ENTRIES)]
+    return []
+
+
+def may_leave_a_process(command: str) -> bool:
+    return bool(LEAVES_A_PROCESS.search(command))
+
+
+def paths_named_in(command: str, root: Path) -> set[str]:
     lexer = shlex.shlex(command[:LONGEST_COMMAND], posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
         words = set(lexer)
     except ValueError:
-        return {}
+        return set()
 
-    stamps = {}
+    places = set()
     for word in words:
         with suppress(OSError, ValueError):  # a link that may not be read, or a word that cannot be a path
             if place := outside_place(word, str(root)):
-                stamps[place] = stamp_at(place)
-    return stamps
+                places.add(place)
+    return places
 
 
 def outside_place(word: str, root: str) -> str | None:

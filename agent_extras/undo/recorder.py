@@ -1,7 +1,6 @@
 """Records what a task's calls change. The workspace is looked at just before and just after each one."""
 
 import json
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,16 +13,15 @@ from agent_extras.undo.changes import some_of
 from agent_extras.undo.cover import at_risk, cannot_write, covers, not_yet
 from agent_extras.undo.describing import task_changes, unwatched_folders
 from agent_extras.undo.ledger import Ledger, despite_interrupt
-from agent_extras.undo.outside import paths_named_in, stamp_at
+from agent_extras.undo.outside import Outside, may_leave_a_process
 from agent_extras.undo.reports import IN_THE_BACKGROUND, Cover, TaskChanges
-from agent_extras.undo.snapshots import Snapshot, Stamp
+from agent_extras.undo.snapshots import Snapshot
 from agent_extras.undo.states import Change, States, differences
 from agent_extras.undo.survey import CannotWatch
 from agent_extras.undo.tasks import Task
 from agent_extras.undo.upkeep import tidy
 from tools import Request
 
-LEAVES_A_PROCESS = re.compile(r"(?<![&<>|])&(?![&>])|\bsetsid\b")  # `make &`, but not `a && b` or `2>&1`
 BETWEEN_CALLS = "files changed between its calls, perhaps by a process in the background"
 
 
@@ -58,7 +56,7 @@ class Recorder:
 
     @contextmanager
     def watch(self, request: Request, is_running: Callable[[], bool]) -> Iterator[Cover]:
-        outside = paths_named_in(request.command, self.ledger.root)
+        outside = Outside(request.command, self.ledger.root)
 
         with self.ledger.opened():
             call, cover = self.start(request, is_trial=False)
@@ -70,11 +68,11 @@ class Recorder:
         try:
             yield cover
         finally:
-            self.left_a_process |= bool(LEAVES_A_PROCESS.search(request.command)) or is_running()
+            self.left_a_process |= may_leave_a_process(request.command) or is_running()
             if call:
                 self.finish(call, outside)
             else:
-                self.last_change = time.monotonic()
+                self.note_change()
 
     def start(self, request: Request, is_trial: bool) -> tuple[Call | None, Cover]:
         """Store the starting state and announce the call. There is no Call if undo cannot watch it."""
@@ -123,11 +121,12 @@ class Recorder:
     def put_on_record(self, facts: set[str], fact: str) -> None:
         if fact not in facts:
             facts.add(fact)
+            self.note_change()
             self.ledger.save(self.task)
 
     # After a call
 
-    def finish(self, call: Call, outside: dict[str, Stamp]) -> None:
+    def finish(self, call: Call, outside: Outside) -> None:
         """Trouble with the call's record must not pass for its result."""
         try:
             trouble = despite_interrupt(lambda: self.record(call, outside))
@@ -140,12 +139,12 @@ class Recorder:
             for warning in not_yet(self.said_in_task, f"{cannot_write(trouble)} Make room before you undo this task."):
                 self.warn(warning)
 
-    def record(self, call: Call, outside: dict[str, Stamp]) -> OSError | None:
+    def record(self, call: Call, outside: Outside) -> OSError | None:
         with self.ledger.opened():
             after = self.ledger.look_after(call)
             changes = call.changes(after)
             arrivals = call.arrivals(changes, after)
-            changed_outside = {place for place, stamp in outside.items() if stamp_at(place) != stamp}
+            changed_outside = outside.changed()
 
             self.ledger.running = [other for other in self.ledger.running if other is not call]
             for path, change in changes.items():
@@ -155,23 +154,27 @@ class Recorder:
 
             self.task.arrived |= arrivals
             self.task.outside |= changed_outside
-            if not arrivals and not all(map(stamp_at, changed_outside)):
-                self.task.took_from_outside = True
+            written = (after.survey.found[path] for path in changes.keys() & after.survey.found.keys())
+            self.task.took_from_outside |= outside.lost_something(written)
 
             if call.paths is None:
                 self.task.by_commands |= changes.keys()
                 self.remember(after)
             else:
-                self.edited_since |= changes.keys()
+                self.edited_since.update(call.paths if changes else ())  # its folders too, which may be left out
 
             if not changes and not changed_outside:
                 call.close()
                 return None
 
-            self.last_change = time.monotonic()
+            self.note_change()
             if call.paths is not None and not arrivals:
                 return self.ledger.save_edit(self.task, call, changes)
             return self.ledger.save(self.task, call)
+
+    def note_change(self) -> None:
+        self.last_change = time.monotonic()
+        self.task.changed_at = time.time_ns()
 
     def remember(self, look: Snapshot) -> None:
         self.last_look = look
@@ -195,7 +198,7 @@ class Recorder:
                 self.meanwhile.add(path)
             else:
                 self.task.add(path, change)  # whoever deleted it, to put it back does no harm
-                self.last_change = time.monotonic()
+                self.note_change()
 
         if changes and self.left_a_process:
             self.ledger.save(self.task)

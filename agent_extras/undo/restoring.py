@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from agent_extras.undo.disk import free_name, holds, write_draft
+from agent_extras.undo.disk import free_name, holds, is_same_thing, write_draft
 from agent_extras.undo.states import LeftOut, State, content_of, is_behind_link, status_of
 from agent_extras.undo.store import Store
 from agent_extras.undo.survey import CACHES
@@ -66,7 +66,7 @@ class Restorer:
         self.placed: set[str] = set()  # contents that are back where they belong
         self.homeless: set[str] = set()  # contents that could not be put there
         self.locked: dict[str, int] = {}  # the modes of read-only folders that had to be opened
-        self.origins = {step.expected.content: path for path, step in steps.items() if step.expected}
+        self.origins = {step.expected.identity: path for path, step in steps.items() if step.expected}
 
     def run(self) -> Report:
         self.undo_changes_of_case()
@@ -146,8 +146,8 @@ class Restorer:
     def move_back(self, path: str, wanted: State) -> None:
         """What is not stored cannot be made again. But if it was only moved, it can be moved back."""
         assert wanted.left_out
-        origin = self.origins.get(wanted.content)
-        if not origin or not holds(self.root / self.whereabouts(origin), wanted):
+        origin = self.origins.get(wanted.identity)
+        if not origin or origin == path or not is_same_thing(self.root / self.whereabouts(origin), wanted):
             raise Skip(NOT_STORED[wanted.left_out])
 
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)

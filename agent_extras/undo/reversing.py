@@ -12,7 +12,7 @@ from agent_extras.undo.disk import free_name, holds
 from agent_extras.undo.ledger import Ledger
 from agent_extras.undo.reports import Action, Outcome
 from agent_extras.undo.restoring import NO_ROOM, Report, Restorer, Step
-from agent_extras.undo.states import Change, LeftOut, left_out_state, status_of
+from agent_extras.undo.states import Change, LeftOut, in_sight, left_out_state, status_of
 from agent_extras.undo.tasks import Task
 
 
@@ -30,9 +30,8 @@ def select(changes: dict[str, Change], places: Sequence[str]) -> dict[str, Chang
 
 
 def left_to_undo(task: Task, places: Sequence[str] = ()) -> dict[str, Change]:
-    changes = {
-        path: change for path, change in task.paths.items() if path not in task.taken_back or path in task.unfinished
-    }
+    to_retry = task.unfinished | task.given_up if places else task.unfinished
+    changes = {path: change for path, change in task.paths.items() if path not in task.taken_back or path in to_retry}
     if not places:
         return changes
 
@@ -56,6 +55,7 @@ def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = (), when: int 
     when = when or time.time_ns()
     task.taken_back |= dict.fromkeys([*cut_short(task), *changes], when)
     task.unfinished |= changes.keys()
+    task.given_up -= changes.keys()
     task.failed = False
     reserve_names(ledger.root, task, steps)
     error = ledger.save(task)
@@ -126,7 +126,8 @@ def rescue_overwritten(ledger: Ledger, task: Task, steps: dict[str, Step]) -> di
 def redo_task(ledger: Ledger, task: Task, since: int) -> Outcome:
     """Redo what has been undone at that time or later."""
     paths = [path for path, at in task.taken_back.items() if at >= since]
-    changes = {path: task.paths[path] for path in paths if path not in task.untouched}
+    seen = in_sight(task.paths)
+    changes = {path: seen[path] for path in paths if path in seen and path not in task.untouched}
     steps = {path: Step(*change) for path, change in changes.items()}
     return_what_was_kept(ledger.root, task, steps)
     for path, names in task.rescued.items():
@@ -150,6 +151,7 @@ def redo_task(ledger: Ledger, task: Task, since: int) -> Outcome:
         task.kept.pop(path, None)
         task.untouched.discard(path)
         task.unfinished.discard(path)
+        task.given_up.discard(path)
     task.undone = 0
     ledger.save(task)
 

@@ -37,6 +37,10 @@ class State(NamedTuple):
         return self.is_folder and not self.left_out
 
     @property
+    def is_unreadable_folder(self) -> bool:
+        return self.is_folder and self.left_out is LeftOut.UNREADABLE
+
+    @property
     def is_blob(self) -> bool:
         """Whether it is a file or link whose content goes into the store."""
         return not self.is_folder and not self.left_out
@@ -45,6 +49,11 @@ class State(NamedTuple):
     def is_irreplaceable(self) -> bool:
         """Whether neither undo nor a build would bring it back."""
         return self.left_out in (LeftOut.LARGE, LeftOut.UNREADABLE, LeftOut.REPOSITORY)
+
+    @property
+    def identity(self) -> str:
+        """By which it is known again after a move. Any use of a repository changes the last word of its mark."""
+        return self.content.rpartition(" ")[0] if self.left_out is LeftOut.REPOSITORY else self.content
 
     def has_inode(self, number: int) -> bool:
         """Only the mark of what is left out holds one."""
@@ -64,8 +73,8 @@ class Change(NamedTuple):
 
     @property
     def replaces_a_repository(self) -> bool:
-        """As `rm -rf .git; git init` does. A commit changes only the last word of the mark."""
-        marks = {state.content.rpartition(" ")[0] for state in self if state and state.left_out is LeftOut.REPOSITORY}
+        """As `rm -rf .git; git init` does."""
+        marks = {state.identity for state in self if state and state.left_out is LeftOut.REPOSITORY}
         return len(marks) == 2
 
 
@@ -74,6 +83,12 @@ def differences(before: States, after: States) -> dict[str, Change]:
         return {}
     paths = {path for path, _ in before.items() ^ after.items()}
     return {path: Change(before.get(path), after.get(path)) for path in sorted(paths)}
+
+
+def in_sight(changes: dict[str, Change]) -> dict[str, Change]:
+    """Without the paths that only seem deleted, since they lie in a folder that can no longer be read."""
+    locked = tuple(path + "/" for path, (_, after) in changes.items() if after and after.is_unreadable_folder)
+    return {path: change for path, change in changes.items() if change.after or not path.startswith(locked)}
 
 
 def state_from_json(fields: list[object] | None) -> State | None:

@@ -34,6 +34,9 @@ class Store:
     def file_of(self, blob: str) -> str:
         return os.path.join(self.contents, blob)
 
+    def has(self, blob: str) -> bool:
+        return os.path.exists(self.file_of(blob))
+
     def add(self, blob: str, data: bytes) -> bool:
         """Returns whether the content was new."""
         status = status_of(self.file_of(blob))

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import stat
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 
 MOST_FILES = 100_000
 MOST_FILES_IN_IGNORED_FOLDER = 10_000
-SECONDS_UNTIL_RECOUNT = 600  # to find that a workspace is too large takes a second, so that is remembered
+SECONDS_UNTIL_RECOUNT = 600  # to count that many files takes a noticeable moment, so the result is remembered
 
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
 # People also keep sources under these names, so such a folder counts as rebuildable only if it is ignored.
@@ -49,6 +48,7 @@ class Survey:
 class Surveyor:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.top = os.path.join(root, "")  # to add to a string is quicker than to join paths
         self.ignoring: Ignoring | None = None
         self.too_large_until = 0.0
         # A folder is judged once in a task, or a change to .gitignore would seem to create or delete its files.
@@ -78,13 +78,19 @@ class Surveyor:
         self.refuse_if_too_large()
 
         survey = Survey()
+        files: list[str] = []
         pending: list[tuple[str, LazyRules | None]] = [("", None)]
 
         while pending:
             path, rules_above = pending.pop()
-            folder = os.path.join(self.root, path)
-            if folder != self.own_data:
-                pending += self.visit(survey, folder, path, rules_above)
+            if self.top + path != self.own_data:
+                pending += self.visit(survey, files, path, rules_above)
+
+        # Only now, since names are much quicker to count than files are to look at.
+        for path in files:
+            status = status_of(self.top + path)
+            if status and is_ordinary(status):
+                survey.found[path] = status
 
         self.left_out = survey.left_out
         return survey
@@ -93,52 +99,57 @@ class Surveyor:
         if time.monotonic() < self.too_large_until:
             raise CannotWatch(f"the workspace has over {MOST_FILES:,} files")
 
-    def visit(self, survey: Survey, folder: str, path: str, above: LazyRules | None) -> list[tuple[str, LazyRules]]:
-        """Add one folder's entries to the survey. Returns the folders in it that are to be visited."""
+    def visit(
+        self, survey: Survey, files: list[str], path: str, above: LazyRules | None
+    ) -> list[tuple[str, LazyRules]]:
+        """Add one folder's files to `files`, and its folders to the survey. Returns those that are to be visited."""
+        folder = self.top + path
         try:
-            names = os.listdir(folder)
+            names, folder_names = list_folder(folder)
         except OSError as error:
             if not path:
                 raise CannotWatch(f"the workspace cannot be read ({error.strerror})") from None
             survey.left_out[path] = left_out_state(folder, survey.found.pop(path), LeftOut.UNREADABLE)
             return []
 
-        if len(survey.found) + len(names) > MOST_FILES:
+        if len(survey.found) + len(files) + len(names) > MOST_FILES:
             self.too_large_until = time.monotonic() + SECONDS_UNTIL_RECOUNT
             self.refuse_if_too_large()
+
+        prefix = path and path + "/"
+        files += [prefix + name for name in names if name not in folder_names and not is_draft(name)]
+        if not folder_names:
+            return []
 
         @functools.cache
         def rules() -> "Rules":
             return above().below(os.path.basename(folder), names) if above else self.top_rules()
 
-        prefix = path and path + "/"
-        full_prefix = os.path.join(folder, "")
-        subfolders: list[tuple[str, LazyRules]] = []
+        subfolders = [prefix + name for name in sorted(folder_names)]
+        return [(subfolder, rules) for subfolder in subfolders if self.add_folder(survey, subfolder, rules)]
 
-        for name in names:
-            status = status_of(full_prefix + name)
-            if not status or not is_ordinary(status) or is_draft(name):
-                continue
+    def add_folder(self, survey: Survey, path: str, rules_above: LazyRules) -> bool:
+        """Returns whether it is watched."""
+        folder = self.top + path
+        status = status_of(folder)
+        if not status:
+            return False
 
-            if stat.S_ISDIR(status.st_mode):
-                if prefix + name not in self.verdicts:
-                    earlier = self.verdict_before_move(full_prefix + name, status)
-                    self.verdicts[prefix + name] = earlier or judge(full_prefix + name, rules())
-                if why := self.verdicts[prefix + name]:
-                    survey.left_out[prefix + name] = left_out_state(full_prefix + name, status, why)
-                    continue
-                subfolders.append((prefix + name, rules))
+        if path not in self.verdicts:
+            self.verdicts[path] = self.verdict_before_move(folder, status) or judge(folder, rules_above())
+        if why := self.verdicts[path]:
+            survey.left_out[path] = left_out_state(folder, status, why)
+            return False
 
-            survey.found[prefix + name] = status
-
-        return subfolders
+        survey.found[path] = status
+        return True
 
     def verdict_before_move(self, folder: str, status: os.stat_result) -> LeftOut | None:
         """After `mv .git .git.old` it is still left out, and is thus known again and can be moved back."""
         for state in self.left_out.values():
             # A new folder can be given a deleted one's inode, so it must also have the same entries, and have some.
             if state.left_out and state.left_out is not LeftOut.CACHE and state.has_inode(status.st_ino):
-                is_same = left_out_state(folder, status, state.left_out) == state
+                is_same = left_out_state(folder, status, state.left_out).identity == state.identity
                 return state.left_out if is_same and has_more_entries(folder, 0) else None
         return None
 
@@ -156,6 +167,14 @@ class Surveyor:
             if status and is_ordinary(status) and not is_behind_link(self.root / path):
                 survey.found[path] = status
         return survey
+
+
+def list_folder(folder: str) -> tuple[list[str], set[str]]:
+    """All its names, and those of folders."""
+    # After `chmod 644 folder` the names can be listed, but not looked at. The dot makes that fail here.
+    with os.scandir(os.path.join(folder, os.curdir)) as listing:
+        entries = list(listing)
+    return [entry.name for entry in entries], {entry.name for entry in entries if entry.is_dir(follow_symlinks=False)}
 
 
 def is_draft(name: str) -> bool:

@@ -19,6 +19,7 @@ class Task:
     id: str  # when it began, in nanoseconds
     title: str
     head: str = ""  # the commit that the user's repository was on
+    changed_at: int = 0  # when it last changed something, in nanoseconds
 
     paths: dict[str, Change] = field(default_factory=dict)  # from before the task to after it
     outside: set[str] = field(default_factory=set)  # what it changed where undo does not reach
@@ -37,6 +38,12 @@ class Task:
     rescued: dict[str, list[str]] = field(default_factory=dict)  # where it put the overwritten versions
     unfinished: set[str] = field(default_factory=set)  # the paths of an undo or redo that was cut short or failed
     failed: bool = False  # its last undo ran to the end, but the system refused some of it
+    given_up: set[str] = field(default_factory=set)  # paths that failed twice, and are tried again only by name
+
+    @property
+    def order(self) -> int:
+        """A task that waits at a question can make its changes after a later one, of another session."""
+        return max(int(self.id), self.changed_at)
 
     @property
     def may_have_changed_anything(self) -> bool:
@@ -64,7 +71,7 @@ class Task:
 
     def lost_something(self) -> bool:
         """Whether it destroyed data that undo cannot put back."""
-        remaining = {after.content for _, after in self.paths.values() if after}
+        remaining = {after.identity for _, after in self.paths.values() if after}
         if self.took_from_outside or self.arrived - remaining:
             return True
 
@@ -72,7 +79,7 @@ class Task:
             return True
 
         for before, after in self.paths.values():
-            if before and before.is_irreplaceable and before.content not in remaining:
+            if before and before.is_irreplaceable and before.identity not in remaining:
                 # Commits, and writes to a large database, happen all the time and destroy nothing.
                 in_use = after and after.left_out and (before.left_out is LeftOut.REPOSITORY or not before.is_folder)
                 if not in_use:
@@ -91,7 +98,7 @@ class Task:
         return {state.content for state in states if state and state.is_blob} | self.arrived
 
 
-SETS = ("outside", "unknown", "by_commands", "unsure", "arrived", "untouched", "unfinished")
+SETS = ("outside", "unknown", "by_commands", "unsure", "arrived", "untouched", "unfinished", "given_up")
 
 
 def file_of(store: Store, task_id: str) -> Path:
