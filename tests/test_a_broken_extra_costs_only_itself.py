@@ -77,6 +77,13 @@ def test_a_wrapper_is_blamed_for_its_own_faults_and_for_no_others(api):
     assert "mine.py, line 6: ZeroDivisionError" in own and "mine.py" not in other and "missing" in other
 
 
+def test_a_wrapper_with_the_wrong_parameters_is_named(api):
+    write_setting("extras/mine.py", WRAPS_CALLS.replace("(inner, call, approved)", "(call, approved)"))
+    api.play(shell("echo mine"), say("Oh."))
+
+    assert "The extra mine failed" in cli("--direct", "go").stderr
+
+
 def test_no_extras_leaves_them_out(api):
     write_setting("extras/good.py", GOOD)
     assert cli("--no-extras", "go").returncode == 0 and "MARK" not in api.requests[0].text

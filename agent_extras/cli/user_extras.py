@@ -83,6 +83,8 @@ class Extra:
     def has_caused(self, error: Exception) -> bool:
         """False for one of gemloop's own errors that only passes through a wrapper."""
         for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+            if frame.f_code is call_guarded.__code__:  # its function could not be called, as when it lacks `inner`
+                return True
             if self.owns(frame) or module_of(frame).partition(".")[0] in OWN_MODULES:
                 return self.owns(frame)
         return False
@@ -214,7 +216,7 @@ def check_tables(app: App) -> None:
 
     for name, command in app.commands.items():
         is_pair = isinstance(command, tuple | list) and len(command) == 2
-        if not (name.startswith("/") and is_pair and isinstance(command[0], str) and callable(command[1])):
+        if not (is_pair and isinstance(command[0], str) and callable(command[1])):
             raise TypeError(f'A command is added as app.commands["/name"] = (description, function), unlike {name!r}.')
 
 
