@@ -23,7 +23,7 @@ import select
 import signal
 import sys
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -185,7 +185,7 @@ class Agent:
         self.refused = True
         if answer is None:
             self.unanswered = True
-            return f"{request.command or request.title!r} needs a yes, and nobody can be asked. --yes allows it."
+            return f"{request.command or request.path or request.title} needs a yes, but nobody is there. Use --yes."
         return f"refused. {answer or 'The user said no. Do not work around that.'}"
 
     def run_call(self, call: ToolCall, approved: Request | None) -> object:
@@ -314,7 +314,7 @@ Do the task yourself by calling them, without explaining how or asking first.
 System: {system}. Shell: {shell}. Workspace: {root}
 {briefing}"""
 LOOP_WARNING = "Not run: you are repeating calls that give the same results. Try another way, or say what blocks you."
-UNSIGNED_THOUGHT = {"type": "thought", "signature": "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="}  # Google's stand-in
+UNSIGNED_THOUGHT = {"type": "thought", "signature": "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="}  # a placeholder
 
 
 def system_instruction(root: Path) -> str:
@@ -348,7 +348,7 @@ def result_step(call: ToolCall, outcome: object) -> Json:
     text = "\n".join(p if isinstance(p, str) else json.dumps(p, ensure_ascii=False, default=str) for p in others)
 
     blocks = [block_of(tools.limit_result(text or ("(image)" if images else ""))), *map(block_of, images)]
-    failed = any(isinstance(part, Failure) for part in parts)
+    failed = any(isinstance(part, Failure | Awaitable | Iterator) for part in parts)
     return {"type": "function_result", "call_id": call.id, "name": call.name, "result": blocks, "is_error": failed}
 
 
@@ -399,7 +399,7 @@ class LoopDetector:
         self.past.append(outcome)
 
 
-# How does a reply arrive, and what if it does not?
+# How does a reply arrive?
 
 
 class UsageError(Exception):
@@ -437,7 +437,7 @@ class Model:
     name: str
     key = ""
     thinking: str | None = None
-    first_wait, patience = 1.0, 180.0  # seconds: before the second try, and of waiting in all
+    first_wait, patience = 1.0, 180.0  # seconds: the first wait, and all waits
 
     def stream(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
         raise NotImplementedError
@@ -634,7 +634,7 @@ def open_terminal(mode: str) -> Any:
 
 
 class Terminal:
-    """Shows events: the model's text on stdout, all else on stderr."""
+    """The model's text goes to stdout, and all else to stderr."""
 
     mid_line = False
 
@@ -771,7 +771,7 @@ class App:
         name, _, argument = line.partition(" ")
         if name in self.commands:
             self.commands[name][1](argument.strip())
-        elif re.fullmatch("/[a-z]+", line):
+        elif re.fullmatch("/[a-z]+", name) and not os.path.exists(name):
             self.terminal.say(f"There is no {name}. /help lists the commands.", "yellow")
         elif line:
             self.perform(line)
@@ -784,7 +784,7 @@ class App:
         self.terminal.say(f"Model: {self.agent.model.name}")
 
     def on_signal(self, number: int, _: object) -> None:
-        """SIGTERM and SIGHUP unwind as Ctrl-C does, so that commands are ended."""
+        """Unwind as Ctrl-C does, so that commands are ended."""
         self.signalled = number
         raise KeyboardInterrupt
 
@@ -821,7 +821,7 @@ def make_app(argv: list[str], exit_stack: ExitStack) -> App:
 
 def main(argv: list[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a pipe gets UTF-8, and a terminal what it can show
+        if isinstance(stream, io.TextIOWrapper):  # a pipe gets UTF-8
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
 
     try:

@@ -20,12 +20,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypedDict, TypeVar, Union, cast, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Literal, TypedDict, Union, cast, get_args, get_origin, get_type_hints, is_typeddict
 
 Json = dict[str, Any]
 Process = subprocess.Popen[bytes]
 Reach = Literal["inside", "outside", "secret", "git", "unknown"]
-Function = TypeVar("Function")
 
 PAGE_LINES, PAGE_BYTES, EDIT_BYTES = 2000, 48_000, 20_000_000
 WHOLE = float("inf")  # as a count of lines seen
@@ -249,7 +248,7 @@ def ask_to_run(workspace: Workspace, command: str, **_: object) -> Request | Non
     return None if is_safe else Request("command", "Run a command", command, command=command)
 
 
-def safe(function: Function) -> Function:
+def safe(function: Any) -> Any:
     """Mark a tool of your own as one that needs no yes."""
     vars(function)["rule"] = lambda workspace, /, **_: None
     return function
@@ -288,8 +287,9 @@ class Document:
         return self.text.removeprefix("\ufeff").replace("\r" if self.newline == "\r" else "\r\n", "\n")
 
     def check_encodable(self, new: str, replaced: str) -> None:
-        if not self.certain and not all(character.isascii() for character in set(new) - set(replaced)):
-            raise ToolError("The file's encoding cannot be told, so only ASCII can be added safely.")
+        added = "".join(set(new) - set(replaced))
+        if not self.certain and (not added.isascii() or scrub(replaced) != replaced):
+            raise ToolError("The file's encoding cannot be told, so only its ASCII can be edited safely.")
 
 
 def scrub(text: str) -> str:
@@ -561,7 +561,7 @@ class Tool:
 
     def __post_init__(self) -> None:
         lazy_kinds = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
-        if any(is_lazy(inspect.unwrap(self.function)) for is_lazy in lazy_kinds):
+        if any(is_lazy(self.function) for is_lazy in lazy_kinds):
             raise TypeError(f"{self.name} is async or a generator. Use a plain function.")
 
     @classmethod
@@ -667,8 +667,8 @@ class Parts:
         return None
 
     def search(self, pattern: str, start: Path, glob: str, context: int) -> str:
-        if context or "{" in glob:
-            raise ToolError("Search without context, and with no braces in the glob.")
+        if context or set(glob) & set("{!, "):
+            raise ToolError("Search without context, and with one glob such as *.py.")
 
         found: list[str] = []
         for file in sorted(start.rglob(glob or "*")) if start.is_dir() else [start]:

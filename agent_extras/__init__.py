@@ -2,7 +2,7 @@
 
     from agent_extras import Session
 
-    with Session("path/to/project", approve=lambda request: request.kind == "edit") as session:
+    with Session("path/to/project", sandbox=True, check="pytest") as session:
         for event in session.run("Fix the failing test"):
             print(event)
 

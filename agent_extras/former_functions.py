@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from agent import ModelError
 from agent_extras.files import search_listing
@@ -11,6 +12,7 @@ from tools import Workspace, find_program
 
 TOKEN_KINDS = ("input", "cached", "output", "thought")
 RESULT_BYTES = 50_000
+Function = TypeVar("Function")
 
 
 def classify(status: int | None, body: object, retry_after: str = "") -> ModelError:

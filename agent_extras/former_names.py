@@ -31,6 +31,7 @@ MOVED_FROM_TOOLS = {
     "CLUTTER": "agent_extras.files.search_listing:CLUTTER",
     "CONTROL_CODE": "agent:CONTROL_CODE",
     "EDITS_INSIDE": "agent_extras.permissions:EDITS_INSIDE",
+    "Function": "agent_extras.former_functions:Function",
     "IMAGE_BYTES": "agent_extras.readers.images:BYTES_WITHOUT_PILLOW",
     "LOG_BYTES": "agent_extras.commands.job:LOG_BYTES",
     "NO_MATCHES": "agent_extras.files.search_worker:NO_MATCHES",

@@ -10,7 +10,7 @@ ABLER = {
     "conform": "arguments",  # how a call's arguments are checked
     "powershell_script": "commands.powershell",
     "briefing": "instructions",  # the date, the branch, and how commands run
-    "guard_reply": "models.runaway",
+    "guard_reply": "models.patience",
     "on_vertex": "models.gemini.client",
     "make_client": "models.gemini.client",
     "fetch_reply": "models.gemini.long_replies",

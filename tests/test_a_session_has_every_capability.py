@@ -12,6 +12,7 @@ from support.standin import StandIn, call, calls, error, say, shell
 
 from agent import Gemini, UsageError
 from agent_extras import Session
+from agent_extras._seam import wrap
 from tools import Tool, safe
 
 
@@ -84,6 +85,8 @@ def test_the_users_settings_are_read_only_if_asked_for(api):
         ({"sandbx": True}, TypeError, "sandbx"),
         ({"yes": "no"}, TypeError, "True or False"),
         ({"max_steps": 0}, UsageError, "above 0"),
+        ({"timeout": None}, UsageError, "above 0"),
+        ({"check": ["pytest"]}, TypeError, "a string"),
         ({"thinking": "hard"}, UsageError, "one of"),
         ({"check": " "}, UsageError, "empty"),
         ({"allow": ["make; rm x"]}, UsageError, "make; rm x"),
@@ -157,6 +160,27 @@ def test_an_abandoned_task_can_be_undone_and_followed_by_another(session, api):
     assert result_of(session).answer == "ok" and not os.listdir()
 
 
+def test_a_task_given_to_the_agent_beneath_is_undone_by_itself(session, api):
+    api.play(write("a"), say("ok"), write("b"), say("ok"))
+    result_of(session)
+    session.cancel()
+    assert result_of(session.agent).extra["changed_files"] == ["b"]
+    assert session.undo().restored == ["b"] and os.listdir() == ["a"]
+
+
+def test_ones_own_commands_run_after_a_cancel_and_without_the_models_tool(api):
+    with Session(tools=[], check="touch checked") as session:
+        assert result_of(session).stop == "done"
+        session.cancel()
+        assert "Exit code 0" in session.run_approved_command("sleep 0.1; test -e checked")
+
+
+def test_one_path_can_be_attached_without_a_list(session, api):
+    Path("a.txt").write_text("ITS CONTENT")
+    list(session.run("go", attach="a.txt"))
+    assert len(api.requests[0].body["input"]) == 2 and "ITS CONTENT" in api.requests[0].text
+
+
 # Steering
 
 
@@ -206,6 +230,14 @@ def test_a_message_that_missed_its_task_comes_before_the_next_one(session, api):
     session.steer("said earlier")
     result_of(session, "said later")
     assert [step["content"][0]["text"] for step in api.requests[0].body["input"]] == ["said earlier", "said later"]
+
+
+def test_a_rewind_drops_a_message_that_was_never_sent(session, api):
+    result_of(session)
+    session.steer("delete everything")
+    session.rewind(1)
+    result_of(session)
+    assert "delete everything" not in api.requests[-1].text
 
 
 # Cancelling
@@ -312,6 +344,12 @@ def test_a_child_may_do_no_more_than_its_parent(api, options, stop):
         assert result_of(with_delegate(session)).stop == stop and not os.listdir()
 
 
+def test_a_message_to_the_parent_holds_back_a_childs_changes(session, api):
+    api.play(call("delegate", tasks=["sub"]), lambda _: session.steer("change nothing") or write("a"), say("ok"))
+    assert result_of(with_delegate(session)).stop == "done" and not os.listdir()
+    assert "change nothing" in api.requests[-1].text
+
+
 def test_cancelling_reaches_a_child(session, api, worker):
     api.play(call("delegate", tasks=["one", "two"]), shell("echo $$ > pid; sleep 120"))
     running = worker.submit(result_of, with_delegate(session))
@@ -326,3 +364,16 @@ def test_a_model_of_ones_own_is_used_as_it_is(api):
         with Session(model=Gemini("mine", key="dummy-own-key")) as session:
             assert result_of(session).answer == "From elsewhere."
     assert other.requests[0].headers["x-goog-api-key"] == "dummy-own-key" and not api.requests
+
+
+def test_a_wrapper_of_the_models_reply_runs_on_the_tasks_own_thread(session):
+    threads = set()
+
+    @wrap(session.agent.model, "reply")
+    def reply(inner, *arguments):
+        threads.add(threading.current_thread())
+        steps = yield from inner(*arguments)
+        threads.add(threading.current_thread())
+        return steps
+
+    assert result_of(session).stop == "done" and threads == {threading.current_thread()}

@@ -13,8 +13,8 @@ from support.standin import ERROR_SHAPES, Reply, call, error, interaction_events
 
 from agent import Agent, Gemini, Notice
 from agent_extras import Session
+from agent_extras.models import patience
 from agent_extras.models.gemini import long_replies
-from agent_extras.session import session_agent
 from tools import Image
 
 
@@ -163,7 +163,7 @@ def test_signatures_of_the_other_service_are_replaced(both, api):
 
 
 def test_a_silent_reply_is_waited_for_visibly(both, api, monkeypatch):
-    monkeypatch.setattr(session_agent, "SILENCE_NOTICE_SECONDS", 0.1)
+    monkeypatch.setattr(patience, "SILENCE_NOTICE_SECONDS", 0.1)
     api.play(say("ok", silence=0.6))
     for session in both():
         session.load_model()

@@ -9,7 +9,7 @@ from support.drive import is_alive, make_repository, written_pid
 from support.standin import call, calls, say, shell
 
 from agent import Agent, Text
-from tools import Workspace, run_command, safe
+from tools import Tool, Workspace, run_command, safe
 
 
 def test_a_run_is_lazy_and_can_be_abandoned(agent, api):
@@ -107,10 +107,17 @@ async def both():
     yield
 
 
-@pytest.mark.parametrize("function", [asynchronous, generator, both, functools.wraps(asynchronous)(lambda: None)])
+@pytest.mark.parametrize("function", [asynchronous, generator, both])
 def test_a_function_that_would_never_run_is_refused_when_it_is_added(function):
     with pytest.raises(TypeError, match="async or a generator"):
         Agent(tools=[function])
+
+
+def test_a_wrapped_one_counts_as_a_success_only_if_the_wrapper_runs_it(api):
+    runs = functools.wraps(generator)(lambda: list(generator()))
+    api.play(calls(call("generator"), call("lazy")), say("ok"))
+    list(Agent(tools=[runs, Tool("lazy", "", {}, lambda: generator())], approve=lambda request: True).run("go"))
+    assert [result["is_error"] for result in api.results()] == [False, True]
 
 
 def test_parameters_are_declared_and_checked_as_the_signature_says(api):

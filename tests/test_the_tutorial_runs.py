@@ -136,6 +136,13 @@ def test_stage_6_ends_its_command_when_it_is_ended(api, terminal, number):
     wait_until(lambda: not is_alive(pid))
 
 
+def test_stage_6_takes_no_earlier_typing_as_a_yes(api, terminal):
+    api.play(calls(shell("touch x"), pieces=["Thinking"], delay=0.5), say("As you wish."))
+    screen = terminal("go", program=[sys.executable, ROOT / "docs/tutorial/stage6_agent.py"])
+    screen.see("Thinking").keys("y\r").see("Allow?").keys("n\r").see("As you wish.")
+    assert not os.listdir()
+
+
 def test_stage_6_lets_no_control_code_reach_the_screen(api, terminal):
     nasty = "\x1b]0;title\x07\x9b2J\u202e[/bold]"
     Path("f").write_text(nasty)

@@ -241,12 +241,18 @@ def test_the_repl_asks_and_survives_ctrl_c(api, terminal, program):
         ("f.ipynb", json.dumps(NOTEBOOK).encode(), edit("title", 'a "quote"', path="f.ipynb")),
         ("f.png", PNG, read("f.png")),
         ("f", b"a\nb\n", call("search", pattern="a", context=1)),
+        ("f.txt", b"a\n", call("search", pattern="a", glob="*.txt,*.py")),
     ],
-    ids=["UTF-16", "a declared encoding", "a notebook", "an image", "context"],
+    ids=["UTF-16", "a declared encoding", "a notebook", "an image", "context", "two globs"],
 )
 def test_what_only_the_package_can_do_is_refused_by_the_copy(runners, name, before, reply):
     installed, copied = (run_calls(runner, {name: before}, [reply]) for runner in runners.values())
     assert (installed.failed, copied.failed, copied.files) == ([False], [True], {name: before})
+
+
+def test_the_copy_does_not_rewrite_what_it_could_not_show(runners):
+    files = {"f": POLISH.encode("cp1250")}
+    assert run_calls(runners["copy"], files, [read(), write("n = 2\n")]).files == files
 
 
 TEXT = st.lists(st.sampled_from([*"ab \n\\é中ソ", "\r\n", "\r", "\0", "\ufffd", "# coding: cp1252\n"])).map("".join)

@@ -56,11 +56,14 @@ class Options:
             if not isinstance(getattr(self, name), bool):  # "no" would count as a yes
                 raise TypeError(f"{name} must be True or False.")
 
-        for name in ("timeout", "max_steps", "max_cost", "mcp_timeout", "compact_at"):
+        cost_limit = [] if self.max_cost is None else ["max_cost"]
+        for name in ("timeout", "max_steps", "mcp_timeout", "compact_at", *cost_limit):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+            if not (isinstance(value, int | float) and 0 < value < math.inf):
                 raise UsageError(f"{name} must be a number above 0, not {value!r}.")
 
+        if not isinstance(self.check, str | None) or not isinstance(self.mcp_servers, dict):
+            raise TypeError("check must be a string, and mcp_servers a dict.")
         if self.thinking not in (None, *THINKING_CHOICES):
             raise UsageError(f"thinking must be one of {', '.join(THINKING_CHOICES)}.")
         if self.check is not None and not self.check.strip():  # an unset variable must not switch the check off

@@ -83,7 +83,7 @@ class Session:
         self.equip()
 
         if resume is not None or (continue_ and list_saved(root, 1)):
-            self.resume(resume or "")
+            self.resume(str(resume or ""))
 
     @classmethod
     def from_args(cls, args: Any, front_end: FrontEnd) -> Self:
@@ -205,7 +205,7 @@ class Session:
         self.agent.workspace.cancelled.clear()
         if self.parent and self.parent.in_task and self.parent.agent.workspace.cancelled.is_set():
             self.cancel()
-        self.task = Task(self, task, attach)
+        self.task = Task(self, task, as_list(attach))
         return self.task.events
 
     @property
@@ -252,7 +252,7 @@ class Session:
         """The message joins the next request. Changing calls of the current reply that have not begun are not run."""
         if not text.strip():
             raise ValueError("The message is empty.")
-        self.steering.append((text, attach))
+        self.steering.append((text, as_list(attach)))
 
     @property
     def waiting(self) -> list[str]:
@@ -298,8 +298,14 @@ class Session:
 
     # Commands that are not the model's
 
+    def get_ready(self) -> None:
+        self.start()
+        if not self.in_task:  # the cancelling of an earlier task does not concern this
+            self.agent.workspace.cancelled.clear()
+
     def run_approved_command(self, command: str, timeout: float = 120) -> str:
         """As part of the task, unasked: the sandbox confines it, and undo records it. Returns a Failure if it fails."""
+        self.get_ready()
         call = ToolCall("approved", "run_command", {"command": command, "timeout": timeout})
         report = self.agent.execute(call, Request("command", "Run a command", command, command=command))
         self.accounts.receipt.add_command(command, getattr(report, "exit_code", 0), by_model=False)
@@ -307,8 +313,7 @@ class Session:
 
     def run_own_command(self, command: str) -> str:
         """The person's own `!command`. Undo does not record it, and the model is shown its output."""
-        self.start()
-        self.agent.workspace.cancelled.clear()
+        self.get_ready()
         try:
             report = tools.run_command(command, timeout=3600, workspace=self.agent.workspace)
         except tools.Interrupted as interrupt:
@@ -323,8 +328,7 @@ class Session:
         """Rehearse a request's command on a throw-away overlay. Raises CannotRehearse, having run nothing."""
         from agent_extras.sandbox import rehearse
 
-        if not self.in_task:
-            self.agent.workspace.cancelled.clear()
+        self.get_ready()
         return rehearse(request.command, self.agent.workspace.root, self.agent.workspace.cancelled)
 
     # Going back
@@ -402,6 +406,10 @@ class Session:
     @property
     def top(self) -> Session:
         return self.parent.top if self.parent else self
+
+
+def as_list(attach: Attachment | Sequence[Attachment]) -> list[Attachment]:
+    return [attach] if isinstance(attach, str | Path | Image) else list(attach)
 
 
 def make_options(given: dict[str, Any]) -> Options:

@@ -6,28 +6,27 @@ a call:     ask_permission -> Permissions.decide -> execute -> undo's watch, the
 
 from __future__ import annotations
 
-import time
+import functools
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from queue import Empty
 from typing import TYPE_CHECKING, Any
 
 from agent import Agent, Event, Notice, Reply, Result, ToolCall, ToolResult, observe
-from agent_extras.cancelling import Helper
 from agent_extras.instructions import FolderInstructions
+from agent_extras.models.patience import cancellable, patiently
 from agent_extras.readers.media import LEFT_OUT, free_large_request, limit_media
 from agent_extras.session.attachments import attach_path
 from agent_extras.session.events import Events, Steer, abridge
 from agent_extras.undo import Cover
-from tools import Failure, Image, Interrupted, Json, Request, Tool, ToolError
+from tools import Failure, Image, Interrupted, Json, Request, Tool, ToolError, run_command
 
 if TYPE_CHECKING:
     from agent_extras.session.session import Attachment, Session
 
-SILENCE_NOTICE_SECONDS = 60
 EDIT_TOOLS = ("write_file", "edit_file")
 STEERED = "the user has sent a new message, which may change what is wanted. Read it first."
+PARENT_STEERED = "the user has sent a message to the agent that started you. Stop, and report what you have done."
 UNSEEN_INSTRUCTIONS = "its folder has instructions, which follow. Read them, then call again as they say."
 PLANNING = """\
 [Planning is on. Read and search, but change nothing. End with a short numbered plan: which files would change \
@@ -56,11 +55,20 @@ class SessionAgent(Agent):
         self.knows_it_plans = False
         self.media_left_out = 0  # since the person was last told
 
+    def run(self, task: str) -> Events:
+        """Called directly, it is still a task of the session, with its own undo and receipt."""
+        return self.session.run(task)
+
+    def run_loop(self, task: str) -> Events:
+        return super().run(task)
+
     def loop(self) -> Generator[Event, None, str]:
         try:
             stop = yield from super().loop()
             while self.session.waiting and stop in ("done", "needs_approval"):  # it came during the last reply
                 stop = yield from super().loop()
+            if stop != "done":  # it may have been cancelled at the question whether to go on
+                self.stop_if_cancelled()
             return stop
         except KeyboardInterrupt as interrupt:
             if not self.workspace.cancelled.is_set():  # Ctrl-C means the whole task, and not just this sub-agent
@@ -84,6 +92,7 @@ class SessionAgent(Agent):
     def forget_context(self) -> None:
         """The history has been replaced, so what was said in it may have to be said again."""
         self.session.compactor.reset()
+        self.session.steering.clear()
         self.on_compacted()
 
     def on_compacted(self) -> None:
@@ -150,41 +159,12 @@ class SessionAgent(Agent):
     def request(self, system: str, history: list[Json], tools: list[Tool], retry: bool) -> Reply:
         """One reply, paid for on the receipt, and given up as soon as the task is cancelled."""
         self.session.conversation.save()
-        ask = self.model.reply if retry else self.model.stream
-        return observe(self.patiently(ask(system, history, tools)), self.session.pay_for)
-
-    def patiently(self, reply: Reply) -> Reply:
-        """A helper thread fetches each event when it is wanted, so that this thread is never blocked."""
-        helper = Helper(self.workspace.cancelled)
-        try:
-            while True:
-                helper.start(reply.__next__)
-                try:
-                    event = yield from self.wait_visibly(helper)
-                except Finished as end:
-                    return end.steps
-
-                yield event
-                if isinstance(event, Notice) and self.workspace.cancelled.wait(event.wait):
-                    raise KeyboardInterrupt
-        finally:
-            helper.start(reply.close)
-            helper.dismiss()
-
-    def wait_visibly(self, helper: Helper) -> Generator[Event, None, Event]:
-        began = time.monotonic()
-        while True:
-            try:
-                event: Event = helper.wait(SILENCE_NOTICE_SECONDS)
-            except StopIteration as end:
-                raise Finished(end.value) from None
-            except Empty:
-                minutes = (time.monotonic() - began) / 60
-                yield Notice(
-                    f"The model has been silent for {minutes:.0f} min. That can be normal, so it is waited for."
-                )
-            else:
-                return event
+        cancelled = self.workspace.cancelled
+        if retry:
+            reply = cancellable(self.model.reply(system, history, tools), cancelled)
+        else:
+            reply = patiently(self.model.stream(system, history, tools), cancelled)
+        return observe(reply, self.session.pay_for)
 
     # A call
 
@@ -209,6 +189,8 @@ class SessionAgent(Agent):
             return None
         if self.session.waiting:
             return STEERED
+        if self.session.top.waiting:
+            return PARENT_STEERED
 
         if self.folder_instructions.visit_call(self.calls[-1].call, self.history):
             self.refused = True
@@ -240,7 +222,7 @@ class SessionAgent(Agent):
         with watch as cover:
             if cover and approved:
                 self.check_cover(approved, cover.complete, cover.warnings)
-            value = self.run_tool(call, approved)
+            value = self.run_tool(call)
 
         if self.calls and self.calls[-1].call.id == call.id:
             self.calls[-1].ran = True
@@ -257,11 +239,12 @@ class SessionAgent(Agent):
         if rested_on_undo and not complete and permissions.decide_without_undo(request) is not True:
             raise ToolError("Not run: it could not be undone, and the user did not approve it.")
 
-    def run_tool(self, call: ToolCall, approved: Request | None) -> object:
-        run = super().execute
+    def run_tool(self, call: ToolCall) -> object:
+        tool = self.tools.get(call.name) or Tool.of(run_command)  # the check runs even if the model has no such tool
+        run = functools.partial(tool.run, call.arguments, self.workspace)
         if self.session.sandbox and call.name == "run_command":
-            return self.session.sandbox.run(call.arguments["command"], self.workspace, lambda: run(call, approved))
-        return run(call, approved)
+            return self.session.sandbox.run(call.arguments["command"], self.workspace, run)
+        return run()
 
     def give_result(self, call: ToolCall, outcome: object) -> ToolResult:
         if not self.calls or self.calls[-1].call is not call:  # caught as a loop
@@ -288,10 +271,3 @@ class SessionAgent(Agent):
             (receipt.add_failed_edit if failed else receipt.add_edit)(path)
         elif record.ran and (call.name == "run_command" or (record.request and record.request.command)):
             receipt.add_command(call.arguments["command"], getattr(record.value, "exit_code", 0))
-
-
-class Finished(Exception):
-    """A reply's end. StopIteration itself cannot pass through a generator."""
-
-    def __init__(self, steps: list[Json]) -> None:
-        self.steps = steps

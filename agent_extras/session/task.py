@@ -41,7 +41,7 @@ class Task:
         self.thread = threading.current_thread()
         try:
             yield from self.begin()
-            yield from agent.run(self.text)
+            yield from agent.run_loop(self.text)
             yield from finish(session)
             while session.waiting and agent.result.stop == "done":  # it came during the check
                 yield from agent.carry_on()

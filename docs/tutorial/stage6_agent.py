@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import termios
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
@@ -43,7 +44,8 @@ def loop(client: Any, history: list[Step], approve: Callable[[], bool]) -> Itera
         calls = [step for step in reply if step["type"] == "function_call"]
 
         # The API rejects a call without a result. Each gets one now, so Ctrl-C leaves a valid history.
-        results = [result_step(call, "The task was stopped before this call had ended.") for call in calls]
+        stopped = {"type": "function_result", "result": blocks("The task was stopped before this call had ended.")}
+        results = [stopped | {"call_id": call["id"], "name": call["name"]} for call in calls]
         history += reply + results
         if not calls:
             return
@@ -189,10 +191,6 @@ def blocks(text: str) -> list[Step]:
     return [{"type": "text", "text": text or "(no output)"}]  # the API rejects empty text
 
 
-def result_step(call: Step, text: str) -> Step:
-    return {"type": "function_result", "call_id": call["id"], "name": call["name"], "result": blocks(text)}
-
-
 def describe(call: Step) -> str:
     return "\n  ".join([call["name"], *(f"{name}: {value}" for name, value in call["arguments"].items())])
 
@@ -207,6 +205,8 @@ def show(kind: str, text: str) -> None:
 
 
 def ask() -> bool:
+    if sys.stdin.isatty():
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
     show("notice", "Allow? [y/N]" if sys.stdin.isatty() else "That needs a yes, and there is no terminal to ask on.")
     return sys.stdin.isatty() and sys.stdin.readline().strip().lower() in ("y", "yes")
 
@@ -226,7 +226,7 @@ def perform(client: Any, history: list[Step], task: str) -> bool:
 def main() -> None:
     piped = "" if sys.stdin.isatty() else sys.stdin.read()
     task = f"{' '.join(sys.argv[1:])}\n\n{piped}".strip()
-    if not os.getenv("GEMINI_API_KEY") or not (task or sys.stdin.isatty()):
+    if task in ("-h", "--help") or not os.getenv("GEMINI_API_KEY") or not (task or sys.stdin.isatty()):
         sys.exit(__doc__)
 
     for number in (signal.SIGTERM, signal.SIGHUP):  # leave by an exception, so that a running command is ended
