@@ -652,7 +652,7 @@ class Parts:
     @classmethod
     def decode(cls, data: bytes) -> Document | None:
         """None if binary. Bytes that are not UTF-8 are kept, as lone surrogates."""
-        if b"\0" in data[:8000] or data.startswith((b"%PDF-", b"\xff\xfe", b"\xfe\xff")):
+        if b"\0" in data or data.startswith((b"%PDF-", b"\xff\xfe", b"\xfe\xff")):
             return None
         text = data.decode("utf-8", "surrogateescape")
         is_declared_otherwise = data.isascii() and cls.OTHER_ENCODING.search(data[:300])
