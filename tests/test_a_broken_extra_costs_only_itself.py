@@ -3,6 +3,9 @@ from pathlib import Path
 from support.drive import cli, events_of, write_setting
 from support.standin import call, say, shell
 
+from agent_extras import EXTRAS
+from agent_extras.cli.user_extras import BUILT_IN
+
 GOOD = "def attach(app):\n    app.agent.system += ' MARK'\n"
 HALF_ATTACHED = """\
 def attach(app):
@@ -106,3 +109,7 @@ def test_packages_are_found_by_their_entry_point_but_never_in_the_workspace(api,
 
     assert api.requests[0].body["system_instruction"].endswith("MARK MARK") and not Path("sprung").exists()
     assert "broken.py, line 2: OSError" in done.stderr
+
+
+def test_the_names_that_are_shipped_are_known_as_built_in():
+    assert set(EXTRAS) == BUILT_IN

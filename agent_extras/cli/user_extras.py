@@ -23,6 +23,7 @@ from agent import App, ModelError, UsageError
 from agent_extras.folders import settings_folder
 from tools import Tool, ToolError
 
+# EXTRAS as it is shipped. That list is the user's to edit, so it cannot tell what was taken out or added.
 BUILT_IN = frozenset(
     [
         "openai_compatible",
