@@ -6,6 +6,7 @@ import pytest
 from support.drive import cli, make_repository, needs, sh
 from support.standin import call, say, shell
 
+from agent_extras.session.front_end import FrontEnd
 from agent_extras.terminal.answers import CHOICES, choice_in, is_near_miss
 
 SHIFT_TAB = "\x1b[Z"
@@ -157,3 +158,14 @@ def test_an_unattended_refusal_names_the_command_and_a_remedy_that_works(api):
     done = cli("--sandbox", "go")
     assert done.returncode == 4 and "'touch x' needs a yes" in done.stderr
     assert "--allow-outside" in done.stderr and "--yes" not in done.stderr
+
+
+async def answer_later(question):
+    return False
+
+
+@pytest.mark.parametrize("name", ["approve", "agrees"])
+@pytest.mark.parametrize("given", [True, answer_later])
+def test_whatever_cannot_answer_a_question_is_refused_at_once(name, given):
+    with pytest.raises(TypeError, match=f"{name} must be a plain function"):
+        FrontEnd(**{name: given})

@@ -1,5 +1,6 @@
 """How a Session reaches a person. The terminal and the editor are subclasses; this one is for a program."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -28,6 +29,10 @@ class Answer:
 
 class FrontEnd:
     def __init__(self, approve: Approve | None = None, agrees: Callable[[str], bool] | None = None) -> None:
+        for name, function in {"approve": approve, "agrees": agrees}.items():
+            if function is not None and (not callable(function) or inspect.iscoroutinefunction(function)):
+                raise TypeError(f"{name} must be a plain function, not an async one or a value. It is {function!r}.")
+
         self.approver = approve
         self.agreer = agrees
 
