@@ -85,6 +85,10 @@ ROWS = [
     (504, "gateway_timeout", "Deadline", "done", "2 of 2"),
     (400, "invalid_request", "The input token count exceeds the maximum", "error", "/clear"),
     (400, 400, "API key not valid", "error", "aistudio.google.com/apikey"),
+    (400, "invalid_request", "API key expired", "error", "aistudio.google.com/apikey"),
+    (401, "UNAUTHENTICATED", "No", "error", "aistudio.google.com/apikey"),
+    (429, "too_many_requests", "The token count exceeds the quota. Please retry in 1ms", "done", "Trying again"),
+    (503, "service_unavailable", "Please retry in 2h", "error", "a wait of 2 h 0 min"),
     (401, "authentication", "Expired", "error", "aistudio.google.com/apikey"),
     (402, "payment_required", "Your prepayment credits are depleted", "error", "credits are depleted"),
     (403, "forbidden", "Not for you", "error", "Not for you"),
@@ -154,6 +158,37 @@ def test_older_media_give_way_in_a_request_that_is_too_large(both, api):
         assert outcome(session, attach=[BAD])[0] == "done" and sent_images(api) == [BAD]
 
 
+VAGUE = error(400, "invalid_request", "Request contains an invalid argument.")
+
+
+@pytest.mark.parametrize("task", ["POISON", "read it"], ids=["a message", "a result"])
+def test_a_refused_input_gives_way_to_the_next_message(both, api, work, task):
+    def answer(request):
+        if "POISON" in request.text:
+            return VAGUE
+        return say("ok") if "next" in request.text else call("read_file", path="a.txt")
+
+    (work / "a.txt").write_text("POISON")
+    api.play(answer)
+    for session in both():
+        stop, notices = outcome(session, task, attach=[GOOD] if task == "read it" else [])
+        assert stop == "error" and "send another message" in notices
+        assert outcome(session, "next")[0] == "done" and "Withheld" in api.requests[-1].text
+        assert outcome(session, "and next") == ("done", "")
+        assert sent_images(api) == ([GOOD] if task == "read it" else [])
+
+
+@pytest.mark.parametrize("refusals", [1, 2])
+def test_an_input_that_was_not_at_fault_is_kept(both, api, refusals):
+    for session in both():
+        api.play(VAGUE)
+        assert [outcome(session, "Keep me.")[0] for _ in range(refusals)] == ["error"] * refusals
+
+        api.play(say("ok"))
+        assert outcome(session) == ("done", "") and api.requests[-1].text.count("Keep me.") == refusals
+        assert api.requests[-1].body["input"][0] == api.requests[0].body["input"][0]
+
+
 def test_signatures_of_the_other_service_are_replaced(both, api):
     for session in both():
         api.play(say("ok"), error(400, "invalid_request", "Corrupted thought signature."), say("ok"))
@@ -192,9 +227,23 @@ def test_a_finished_stream_that_stays_open_is_not_waited_for(both, api):
         assert outcome(session) == outcome(session) == ("done", "")
 
 
-def test_a_long_reply_comes_in_parts(both, api):
+def test_a_long_reply_comes_in_parts_that_are_paid_for_once(both, api):
     api.play(long_reply("one ", "two ", "three"))
     for session in both():
+        assert outcome(session) == ("done", "") and session.agent.result.answer == "one two three"
+        assert [request.body.get("continuation_token") for request in api.requests] == [None, "1", "2"]
+
+
+def test_a_model_that_refuses_the_raised_cap_goes_without(both, api):
+    refusal = error(400, "invalid_request", "max_output_tokens must be at most 65536")
+    api.play(lambda request: refusal if "max_output_tokens" in request.text else say("ok"))
+    for session in both():
+        assert outcome(session)[0] == outcome(session)[0] == "done" and len(api.requests) == 3
+
+
+def test_another_model_gets_more_room_only_when_it_needs_it(both, api):
+    api.play(long_reply("one ", "two ", "three"))
+    for session in both(model="gemini-flash-latest"):
         assert "starts over" in outcome(session)[1] and session.agent.result.answer == "one two three"
         assert [request.body.get("continuation_token") for request in api.requests] == [None, None, "1", "2"]
         assert outcome(session)[0] == "done"

@@ -201,7 +201,12 @@ def test_a_rejected_image_is_left_out(api, fault):
         refusal(500, "Oops"),
         refusal(404, "model 'x' not found"),
         refusal(401, "No"),
+        refusal(407, "No"),
         refusal(400, "x does not support tools"),
+        refusal(400, "x/y is not a valid model ID"),
+        refusal(400, "Model Not Exist"),
+        refusal(400, "Failed to call a function.", code="tool_use_failed"),
+        refusal(503, "Closed for repairs. Please try again in 2h"),
     ],
 )
 def test_an_image_outlasts_other_faults(api, fault):
@@ -209,6 +214,12 @@ def test_an_image_outlasts_other_faults(api, fault):
     session = open_session(api)
     list(session.session.run("look", [Image("image/png", PNG)]))
     assert session.do("again").stop == "done" and "data:image" in api.requests[-1].text
+
+
+def test_a_spent_quota_behind_a_gateway_fails_at_once(api):
+    cause = '{"error": {"message": "Pay up", "type": "insufficient_quota", "code": null}}'
+    api.play(refusal(429, "Provider returned error", code=429, metadata={"raw": cause}))
+    assert open_session(api).do("go").stop == "error" and len(api.requests) == 1
 
 
 @pytest.mark.parametrize("unwanted", ["FORBIDDEN", '"tool_calls"'])

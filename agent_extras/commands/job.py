@@ -14,7 +14,6 @@ from typing import Any
 from agent_extras.cancelling import POLL_SECONDS
 from agent_extras.commands.output import as_text
 from agent_extras.commands.processes import is_running, stop_command
-from agent_extras.shell import variables_for
 from tools import PAGE_BYTES, Job, Workspace, scrub
 
 LOG_BYTES = 50_000_000
@@ -32,6 +31,8 @@ SERVER_ADVICE = POWERSHELL_ADVICE if sys.platform == "win32" else BASH_ADVICE
 
 class LoggedJob(Job):
     def __init__(self, command: str, workspace: Workspace) -> None:
+        from agent_extras.shell import variables_for  # slow to import, and many tasks run no command
+
         self.log = logs_of(workspace) / f"command-{time.perf_counter_ns():016x}.log"  # the names sort by age
         with suppress(OSError):  # on a full disk, the command may be the very one that makes room
             logs_of(workspace).mkdir(mode=0o700, exist_ok=True)  # something may have cleaned the temporary folder

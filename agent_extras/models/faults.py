@@ -4,16 +4,17 @@ A fault is judged by three tables, in turn: its message, where the code does not
 """
 
 import http
+import itertools
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agent import GET_A_KEY, UNSIGNED_THOUGHT, Agent, ContextFull, Model, ModelError, StreamError, TryAgain, UsageError
-from agent_extras.history import withhold_latest_input
-from agent_extras.models.media_trials import NotTheMedia, Trial, try_without_media
+from agent_extras.history import is_input, withhold_latest_input
+from agent_extras.models.media_trials import Originals, Trial, try_without_media
 from tools import Json
 
 ROOMY_MODEL = "gemini-3.5-flash-lite"
@@ -31,10 +32,34 @@ class Rejected(ModelError):
         agent.workspace.seen.clear()
 
 
+class InvalidRequest(ModelError):
+    """The API will not take the request, and may not say why. `originals` hold media that it was tried without."""
+
+    def __init__(self, reason: str, originals: Originals, advice: str = "") -> None:
+        super().__init__(f"{reason} {advice}".strip())
+        self.reason = reason
+        self.originals = originals
+
+    def mend(self, agent: Agent) -> None:
+        self.restore_media()
+
+    def restore_media(self) -> None:
+        for step, original in self.originals:
+            step.update(original)
+
+
+class CapRefused(ModelError):
+    """The request allows a longer reply than the model can give."""
+
+
 class BadKey(ModelError):
     def __init__(self, reason: str) -> None:
         super().__init__(f"{reason} {GET_A_KEY}")
         self.reason = reason
+
+
+def unanswered(history: list[Json]) -> Iterator[Json]:
+    return itertools.takewhile(is_input, reversed(history))
 
 
 @dataclass
@@ -67,8 +92,19 @@ def not_found(fault: Fault) -> ModelError:
     return ModelError(f"{refused(fault)} Check the model and any base URL.")
 
 
+def proxy_sign_in(fault: Fault) -> ModelError:
+    return ModelError("The proxy wants a sign-in. Write HTTP_PROXY or ALL_PROXY as http://user:password@host:3128.")
+
+
+def cap_refused(fault: Fault) -> ModelError:
+    return CapRefused(str(refused(fault)))
+
+
 def passing(fault: Fault) -> ModelError:
-    return TryAgain(f"The API failed ({fault.code or fault.status or 'no code'}): {fault.message}", fault.wait)
+    message = f"The API failed ({fault.code or fault.status or 'no code'}): {fault.message}"
+    if fault.wait and fault.wait > Model.patience:
+        return ModelError(f"{message} It asks for a wait of {describe_wait(fault.wait)}.")
+    return TryAgain(message, fault.wait)
 
 
 def took_too_long(fault: Fault) -> ModelError:
@@ -78,12 +114,13 @@ def took_too_long(fault: Fault) -> ModelError:
 def rate_limit(fault: Fault) -> ModelError:
     if not fault.wait or fault.wait <= Model.patience:
         return passing(fault)
+    return ModelError(f"The quota is spent for {describe_wait(fault.wait)}. {MORE_QUOTA} {fault.message}")
 
-    hours, seconds = divmod(fault.wait, 3600)
-    until = time.ctime(time.time() + fault.wait)[:16]
-    return ModelError(
-        f"The quota is spent for {hours:.0f} h {seconds // 60:.0f} min, until {until}. {MORE_QUOTA} {fault.message}"
-    )
+
+def describe_wait(seconds: float) -> str:
+    hours, rest = divmod(seconds, 3600)
+    until = time.ctime(time.time() + seconds)[:16]
+    return f"{hours:.0f} h {rest // 60:.0f} min, until {until}"
 
 
 def spent_quota(fault: Fault) -> ModelError:
@@ -108,6 +145,8 @@ def blocked_output(fault: Fault) -> ModelError:
 
 
 def context_full(fault: Fault) -> ModelError:
+    if fault.status == 429 or BY_CODE.get(fault.code) is rate_limit:  # tokens a minute: trimming would lose work
+        return rate_limit(fault)
     return ContextFull(f"The conversation no longer fits the model; /clear starts a new one. {fault.message}")
 
 
@@ -124,13 +163,16 @@ def invalid_request(fault: Fault) -> ModelError:
     if trial := try_without_media(fault.message, fault.history):
         return trial
     if isinstance(fault.history, Trial):
-        return NotTheMedia(str(refused(fault)), fault.history.originals)
-    return refused(fault)
+        reason = f"{refused(fault)} No image or document was the cause, so all are kept."
+        return InvalidRequest(reason, fault.history.originals)
+    return InvalidRequest(str(refused(fault)), [])
 
 
 def maybe_bad_media(fault: Fault) -> ModelError:
     is_suspect = MEDIA_WORD.search(fault.message) or "invalid argument" in fault.message.lower()
-    return invalid_request(fault) if is_suspect else refused(fault)
+    if is_suspect or isinstance(fault.history, Trial):
+        return invalid_request(fault)
+    return InvalidRequest(str(refused(fault)), [])
 
 
 def server_error(fault: Fault) -> ModelError:
@@ -152,16 +194,17 @@ def foreign_signature(fault: Fault) -> ModelError:
 
 Remedy = Callable[[Fault], ModelError]
 MEDIA_WORD = re.compile(r"(?i)(?<![\w-])(image|document(?!ation)|pdf|mime)")  # but not gemini-4-image
-DELAY = re.compile(r"""(?i)(?:retry in |retryDelay['"]: ?['"])([\d.hms]+)""")
+DELAY = re.compile(r"""(?i)(?:retry in |try again in |retryDelay['"]: ?['"])([\d.hms]+)""")
 
 # Faults that share their code with others, and are told by what they say.
 BY_MESSAGE: dict[str, Remedy] = {
     r"token count exceeds|context.(length|size|window)": context_full,
     r"payload size exceeds": too_large,
-    r"api key not valid": bad_key,
+    r"max.?output.?tokens": cap_refused,
+    r"api key (not valid|expired)": bad_key,
     r"limit: 0(?!\.?\d)": needs_billing,
     r"(corrupted|invalid) thought.signature|thought.signature is (not |in)valid": foreign_signature,
-    r"malformed_(tool|function)_call": slip,
+    r"malformed_(tool|function)_call|tool_use_failed": slip,
 }
 
 # Google's codes, as at ai.google.dev/gemini-api/docs/api-errors. Inside a stream, a fault has only its code.
@@ -215,6 +258,8 @@ BY_STATUS: dict[int, Remedy] = {
     400: maybe_bad_media,
     401: bad_key,
     404: not_found,
+    405: not_found,
+    407: proxy_sign_in,  # on https this is a failure to connect, which network.py explains
     408: passing,
     413: too_large,
     415: maybe_bad_media,
@@ -227,6 +272,7 @@ BY_STATUS: dict[int, Remedy] = {
 # Where Google has no code of its own, it gives the name of the HTTP status, such as gateway_timeout.
 STATUS_BY_NAME = {name.lower(): status.value for name, status in http.HTTPStatus.__members__.items()}
 STATUS_BY_NAME |= {"payload_too_large": 413, "content_too_large": 413}
+STATUS_BY_NAME |= {"invalid_argument": 400, "unauthenticated": 401, "resource_exhausted": 429}  # Google Cloud's
 
 
 def judge(fault: Fault) -> ModelError:

@@ -1,6 +1,6 @@
 """Finds out whether an image or a document is why a request is refused, by trying without it."""
 
-from agent import Agent, ModelError, TryAgain
+from agent import TryAgain
 from tools import Json
 
 Originals = list[tuple[Json, Json]]  # each step, and a copy of it from before media were left out
@@ -21,18 +21,6 @@ class TryWithoutMedia(TryAgain):
         trial = Trial(history)
         trial.originals = self.originals
         return trial
-
-
-class NotTheMedia(ModelError):
-    """The request was refused without its media too, so the conversation gets them back."""
-
-    def __init__(self, message: str, originals: Originals) -> None:
-        super().__init__(f"{message} No image or document was the cause, so all are kept.")
-        self.originals = originals
-
-    def mend(self, agent: Agent) -> None:
-        for step, original in self.originals:
-            step.update(original)
 
 
 def try_without_media(message: str, history: list[Json]) -> TryWithoutMedia | None:

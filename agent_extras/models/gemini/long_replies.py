@@ -26,7 +26,7 @@ def fetch_reply(model: Gemini, fields: Json) -> Reply:
 
 
 def fetch_parts(model: Gemini, body: Body) -> Reply:
-    """The cap is raised only once a reply has hit it, since a model that cannot go further refuses a higher one."""
+    """A cap that was not raised beforehand is raised once a reply hits it. An older model may refuse a higher one."""
     steps: list[Json] = []
     for _ in range(MOST_PARTS):
         part, end = yield from fetch_part(model, body)

@@ -7,15 +7,40 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agent import PATIENCE, Gemini, __version__
+from agent import PATIENCE, Gemini, Reply, TryAgain, __version__
+from agent_extras.models.faults import CapRefused
 from agent_extras.models.gemini.client import api_version, base_url, connection_options
-from tools import Json
+from agent_extras.models.gemini.long_replies import RAISED_CAP
+from agent_extras.models.gemini.refusals import reply_despite_refusal
+from agent_extras.models.gemini.wire import Body
+from tools import Json, Tool
+
+LONG_REPLY_MODELS = "gemini-4-"  # Google says that these can go past the usual output cap
 
 
 class SdkGemini(Gemini):
-    """It can be loaded ahead of the first request."""
+    """It can be loaded early, allows a long reply from the start, and gets past a refused input."""
 
     loading = threading.Lock()
+    capped = ""  # a model that has refused the raised cap after all
+
+    def reply(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
+        reply = super().reply
+        return reply_despite_refusal(lambda steps: reply(system, steps, declarations), history)
+
+    def post(self, body: Json) -> Iterator[Json]:
+        """Without the raised cap, a reply that hits the usual one may have to start over, and be paid for twice."""
+        raises_cap = isinstance(body, Body) and LONG_REPLY_MODELS in self.name and self.name != self.capped
+        if raises_cap:
+            body["generation_config"]["max_output_tokens"] = RAISED_CAP
+
+        try:
+            yield from super().post(body)
+        except CapRefused as refusal:
+            if not raises_cap:
+                raise
+            self.capped = self.name
+            raise TryAgain(f"{refusal} The usual output cap is used instead.", wait=0) from None
 
     def load(self) -> None:
         """The slow part of starting. It may be called early, from another thread."""

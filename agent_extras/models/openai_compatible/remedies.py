@@ -1,14 +1,12 @@
 """What to do when a try fails. Other providers share no codes, so this adds to faults.py what holds without them."""
 
-import itertools
 import json
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 
 from agent import Agent, ContextFull, Model, ModelError, TryAgain, text_of
 from agent_extras.history import is_input, message
-from agent_extras.models.faults import OUTPUT_CAP, Fault, Rejected, judge
+from agent_extras.models.faults import OUTPUT_CAP, Fault, Rejected, judge, not_found, passing, unanswered
 from agent_extras.models.openai_compatible.messages import fields_for
 from agent_extras.readers.media import drop_newest_media
 from tools import Json
@@ -23,6 +21,7 @@ BAD_KEY = re.compile(r"(?i)(incorrect|invalid|valid) api.key|api key not valid")
 FLAGGED = re.compile(r"(?i)moderation|flagged")
 REASONING = re.compile(r"(?i)reasoning.effort|support thinking")
 SETTING = re.compile(r"(?i)\btemperature\b|stream_options|support (tools|tool use)")
+WRONG_MODEL = re.compile(r"(?i)(invalid|unknown|not a valid|no such) model|model (\S+ )?(does )?not (exist|found)")
 MISSING = re.compile(r"(?i)not.found|does not exist")
 
 # The start of {"name": "read_file", "arguments": …}, perhaps after a tag or a fence.
@@ -118,10 +117,6 @@ class Refused(Rejected):
             step["provider"] = {"name": self.provider, "refused": True}
 
 
-def unanswered(history: list[Json]) -> Iterator[Json]:
-    return itertools.takewhile(is_input, reversed(history))
-
-
 def read_error(status: int | None, body: object, retry_after: str, history: list[Json]) -> Fault:
     """Some servers give a type in place of a code. OpenRouter puts the true cause in metadata.raw."""
     error = error_object(body)
@@ -132,8 +127,8 @@ def read_error(status: int | None, body: object, retry_after: str, history: list
     fields = {"code": error.get("code") or error.get("type"), "message": said or body or "No reason was given"}
     fault = Fault.of(status, fields, retry_after, history)
 
-    if isinstance(cause.get("code"), str):
-        fault.code = cause["code"]
+    if isinstance(code := cause.get("code") or cause.get("type"), str):
+        fault.code = code
     if not fault.status and error.get("type") == "invalid_request_error":
         fault.status = 400
     return fault
@@ -160,8 +155,12 @@ def error_object(body: object) -> Json:
 
 def judge_error(fault: Fault, provider: str) -> ModelError:
     status = fault.status
-    if status == 402 or fault.code in SPENT_CODES or SPENT.search(fault.message) or (fault.wait or 0) > Model.patience:
+    is_spent = status == 402 or fault.code in SPENT_CODES or SPENT.search(fault.message)
+    is_long_wait = (fault.wait or 0) > Model.patience
+    if is_spent or (is_long_wait and status == 429):
         return ModelError(f"The quota or the credit is spent: {fault.message}")
+    if is_long_wait:
+        return passing(fault)
     if status == 401 or BAD_KEY.search(fault.message) or (status == 403 and not FLAGGED.search(fault.message)):
         return ModelError(f"The API refused the request ({status or fault.code}): {fault.message} Check LLM_API_KEY.")
     if status != 429 and TOO_LONG.search(fault.message):
@@ -174,7 +173,9 @@ def judge_error(fault: Fault, provider: str) -> ModelError:
         return judge_passing(fault, verdict)
     if REASONING.search(fault.message):
         return ModelError(f"{verdict} Try --thinking off, another level, or no --thinking at all.")
-    if status == 429 or SETTING.search(fault.message):  # nothing in the history is to blame
+    if WRONG_MODEL.search(fault.message):
+        return not_found(fault)
+    if status in (405, 407, 429) or SETTING.search(fault.message):  # nothing in the history is to blame
         return verdict
     if status == 404:
         return verdict if MISSING.search(f"{fault.code} {fault.message}") else without_media(fault) or verdict
