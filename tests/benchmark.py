@@ -119,6 +119,10 @@ def growing():
     steps = [1000 * (end - start) for start, end in zip(answered, arrived[1:], strict=False)]
     report("step 10, with 2 KB read at each step", steps[5:15])
     report("step 1,000", steps[995:1005])
+
+    reads = [call("read_file", path=f"d0/f{n}.txt") for n in range(90)]
+    report("peak memory in 90 reads, with `--direct`", [task(*reads, flags=["--direct"])[1]], "MB")
+
     for kilobytes in (125, 500):
         reply = say(
             *(f"Piece {n:07} of a **long** reply, streamed. " + "\n" * (n % 5 == 0) for n in range(kilobytes * 23))
