@@ -1,4 +1,5 @@
 import compileall
+import gc
 import os
 import signal
 import ssl
@@ -42,6 +43,17 @@ def pytest_configure():
 
     if not os.getenv("GEMLOOP_COLD"):
         warm.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported here stays to the end, so the garbage collector need never look through it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session")

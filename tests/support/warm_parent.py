@@ -19,7 +19,7 @@ from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 
 LIBRARIES = """httpcore2 httpx2 prompt_toolkit rich.console rich.live rich.markdown rich.syntax
-    mcp acp jsonschema"""
+    mcp acp jsonschema argparse difflib glob encodings.idna prompt_toolkit.input.vt100"""
 
 
 def load_libraries():
@@ -110,10 +110,9 @@ if __name__ == "__main__":
 
     gc.disable()
     load_libraries()
-    for name, module in sys.modules.items():
-        if name.partition(".")[0] not in sys.stdlib_module_names:
-            libraries[name] = module
-    del libraries["__main__"]
+    libraries.update(sys.modules)
+    for name in ("__main__", "sys", "builtins"):
+        del libraries[name]
     gc.freeze()  # or each child's first collection would touch, and so copy, all this memory
     gc.enable()
 
