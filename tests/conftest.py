@@ -8,7 +8,7 @@ from pathlib import Path
 import certifi
 import pytest
 from hypothesis import HealthCheck, settings
-from support import warm
+from support import sdk_classes, warm
 from support.drive import ROOT, Screen
 from support.standin import StandIn, say
 
@@ -43,6 +43,7 @@ def pytest_configure():
 
     if not os.getenv("GEMLOOP_COLD"):
         warm.enable()
+        sdk_classes.keep()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -88,6 +89,14 @@ def work(tmp_path, monkeypatch, certificates):
 @pytest.fixture
 def home(work):
     return work.parent / "home"
+
+
+@pytest.fixture
+def deep():
+    """For a test that reaches the recursion limit, where the garbage collector's callbacks would fail."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

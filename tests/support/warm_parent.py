@@ -23,11 +23,19 @@ LIBRARIES = """httpcore2 httpx2 prompt_toolkit rich.console rich.live rich.markd
 
 
 def load_libraries():
+    import httpx2
+    import sdk_classes
     from google import genai
 
-    # Half of the SDK is imported only when a client is first asked for this. Nothing is sent.
-    with genai.Client(api_key="dummy-key", http_options={"base_url": "http://127.0.0.1"}) as client:
-        assert client.interactions.with_streaming_response
+    sdk_classes.keep()
+
+    # Half of the SDK is loaded only by its first request. This one reaches no socket.
+    nowhere = httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200)))
+    options = {"base_url": "http://127.0.0.1", "httpx_client": nowhere}
+    with genai.Client(api_key="dummy-key", http_options=options) as client:
+        create = client.interactions.with_streaming_response.create
+        with create(model="none", stream=True, store=False, extra_body={"input": []}):
+            pass
 
     for name in LIBRARIES.split():
         with suppress(ImportError):
