@@ -215,7 +215,7 @@ def searching():
         ours, ripgreps = map(statistics.median, beside_ripgrep(pattern))
         comparison = f"{ours / ripgreps:.1f} times ripgrep's {ripgreps:,.0f} ms"
         print(f"| a search of 30,000 files, {name} | {ours:,.0f} ms, {comparison} |", flush=True)
-    report("its peak memory", [task(call("search", pattern="needle"))[1]], "MB")
+    report("peak memory in a search there", [task(call("search", pattern="needle"))[1]], "MB")
 
 
 def huge_file():

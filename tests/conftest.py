@@ -93,7 +93,7 @@ def home(work):
 
 @pytest.fixture
 def deep():
-    """For a test that reaches the recursion limit, where the garbage collector's callbacks would fail."""
+    """For a test that reaches the recursion limit, where Hypothesis's hook in the garbage collector would fail."""
     gc.disable()
     yield
     gc.enable()

@@ -6,7 +6,6 @@ The same arguments give the same class, so the tests let it keep them. A cold st
 import functools
 
 import pydantic
-from google.genai._gaos.utils import serializers
 
 
 @functools.cache
@@ -15,4 +14,6 @@ def define(name, body, config):
 
 
 def keep():
+    from google.genai._gaos.utils import serializers  # private: if it moves, GEMLOOP_COLD=1 still works
+
     serializers.create_model = lambda name, body, __config__: define(name, body, tuple(__config__.items()))
