@@ -260,6 +260,42 @@ def test_calls_may_overlap_on_several_threads(driver):
     assert tree() == before
 
 
+def amid_the_next_look(monkeypatch, command):
+    """Run a command after the files have been listed, and before they are read."""
+    undisturbed = survey.Surveyor.survey
+    commands = [command]
+
+    def disturbed(surveyor):
+        listed = undisturbed(surveyor)
+        if commands:
+            sh(commands.pop())
+        return listed
+
+    monkeypatch.setattr(survey.Surveyor, "survey", disturbed)
+
+
+def test_a_file_that_is_written_during_a_look_does_not_pass_for_an_only_copy(driver, monkeypatch):
+    sh("echo old > file; touch -t 202001010000 file")
+    before = tree()
+    driver.begin()
+    with driver.call(command_request("a slow command")):
+        with driver.call(command_request("a quick one")):
+            sh("touch -t 202101010000 file")
+            amid_the_next_look(monkeypatch, "echo new >> file")
+        sh("mv file moved")
+
+    driver.undo()
+    assert tree() == before
+
+
+def test_a_file_that_goes_during_a_look_does_not_pass_for_unreadable(driver, monkeypatch):
+    sh("echo brief > scratch")
+    driver.begin()
+    amid_the_next_look(monkeypatch, "rm scratch")
+    driver.run("touch made")
+    assert not driver.warnings
+
+
 def test_the_draft_of_another_threads_edit_is_no_file_of_the_users(driver):
     sh("echo new > .gemloop-0123456789ab.tmp")
     assert driver.task("mv .gemloop-*.tmp f")["changed_files"] == ["f"]

@@ -12,7 +12,7 @@ from agent_extras.undo.states import (
     State,
     States,
     blob_id,
-    content_of,
+    content_and_status,
     left_out_state,
     state_from_json,
     status_of,
@@ -85,7 +85,8 @@ class Capture:
         """For the file of an edit, which is stored whatever its size."""
         for path, status in self.snapshot.survey.found.items():
             is_folder = stat.S_ISDIR(status.st_mode)
-            self.snapshot.states[path] = State(status.st_mode) if is_folder else self.store_file(path, status)
+            if state := State(status.st_mode) if is_folder else self.store_file(path, status):
+                self.snapshot.states[path] = state
         return self.snapshot
 
     def of_workspace(self) -> Snapshot:
@@ -124,7 +125,10 @@ class Capture:
             status = self.snapshot.survey.found[path]
             state = left_out_state(path, status, LeftOut.LARGE)
             if status.st_size <= min(FILE_BYTES, budget) and state.content not in marks:
-                state = self.store_file(path, status)
+                stored = self.store_file(path, status)
+                if not stored:
+                    continue
+                state = stored
                 budget -= status.st_size
 
             self.snapshot.states[path] = state
@@ -136,9 +140,13 @@ class Capture:
         tick = SECOND // 20 if changed_at % SECOND else 2 * SECOND
         return abs(self.began - changed_at) > tick
 
-    def store_file(self, path: str, status: os.stat_result) -> State:
+    def store_file(self, path: str, status: os.stat_result) -> State | None:
+        """A running process may have written to the file since the survey. If it has removed it, this is None."""
+        file = os.path.join(self.store.root, path)
         try:
-            data = content_of(os.path.join(self.store.root, path), status)
+            data, self.snapshot.survey.found[path] = content_and_status(file, status)
+        except FileNotFoundError:
+            return None
         except OSError:
             return left_out_state(path, status, LeftOut.UNREADABLE)
 

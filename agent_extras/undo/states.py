@@ -130,10 +130,16 @@ def is_behind_link(file: Path) -> bool:
 
 
 def content_of(file: str | Path, status: os.stat_result) -> bytes:
+    content, _ = content_and_status(file, status)
+    return content
+
+
+def content_and_status(file: str | Path, status: os.stat_result) -> tuple[bytes, os.stat_result]:
+    """The status is taken again after the reading, so that its time is never older than the content."""
     if stat.S_ISLNK(status.st_mode):
-        return os.fsencode(os.readlink(file))
+        return os.fsencode(os.readlink(file)), status
     with open(file, "rb", buffering=0) as stream:
-        return stream.read()
+        return stream.read(), os.fstat(stream.fileno())
 
 
 def left_out_state(file: str | Path, status: os.stat_result, why: LeftOut) -> State:
