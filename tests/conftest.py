@@ -92,8 +92,8 @@ def home(work):
 
 
 @pytest.fixture
-def deep():
-    """For a test that reaches the recursion limit, where Hypothesis's hook in the garbage collector would fail."""
+def gc_paused():
+    """Any test that reaches the recursion limit needs this: Hypothesis's hook in the collector would fail there."""
     gc.disable()
     yield
     gc.enable()

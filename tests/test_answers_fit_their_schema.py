@@ -105,7 +105,7 @@ def test_a_fence_around_the_answer_is_taken_off(answer):
     ],
     ids=["prose", "two blocks", "NaN", "infinite", "deep", "empty", "open fence"],
 )
-@pytest.mark.usefixtures("deep")
+@pytest.mark.usefixtures("gc_paused")
 def test_what_is_not_just_json_does_not_fit(answer):
     with pytest.raises(ValueError):
         OutputSchema({}).parse(answer)
@@ -133,7 +133,7 @@ def test_what_is_not_just_json_does_not_fit(answer):
     ],
     ids=lambda value: value[:30],
 )
-@pytest.mark.usefixtures("deep")
+@pytest.mark.usefixtures("gc_paused")
 def test_a_bad_schema_is_a_usage_error(text, cause):
     Path("schema.json").write_text(text)
     with pytest.raises(UsageError, match=cause):

@@ -55,7 +55,7 @@ def test_a_server_may_have_the_name_of_a_field_or_wrapper_or_none():
     ],
     ids=["line", "backslash", "fence", "list", "wrapped list", "deep", "binary"],
 )
-@pytest.mark.usefixtures("deep")
+@pytest.mark.usefixtures("gc_paused")
 def test_a_bad_file_is_named(text, named):
     servers, warnings = load(text)
     assert not servers and named in warnings

@@ -153,17 +153,14 @@ def test_every_photo_is_seen_in_small_requests(api, small_requests, at_once, cac
         assert resumed.agent.history == session.agent.history
 
 
+@pytest.mark.usefixtures("gc_paused")  # in a real task too, it may not get to them for a long time
 def test_large_requests_do_not_pile_up_in_memory(api, monkeypatch):
     monkeypatch.setattr(media, "LARGE_REQUEST_BYTES", 150)
     api.play(*(call("read_file", path=name) for name in photos(5)), say("ok"))
 
-    gc.disable()  # in a real task too, it may not get to them for a long time
-    try:
-        with Session() as session:
-            list(session.run("look"))
-        requests = [one for one in gc.get_objects() if type(one) is httpx2.Request and one.url.port == api.server_port]
-    finally:
-        gc.enable()
+    with Session() as session:
+        list(session.run("look"))
+    requests = [one for one in gc.get_objects() if type(one) is httpx2.Request and one.url.port == api.server_port]
     assert len(requests) <= 1
 
 

@@ -59,7 +59,7 @@ def test_a_page_comes_as_markdown_with_whole_links(site):
         Page(gzip.compress("Zażółć".encode()), "application/json", headers={"content-encoding": "gzip"}),
     ],
 )
-@pytest.mark.usefixtures("deep")
+@pytest.mark.usefixtures("gc_paused")
 def test_pages_are_read_however_they_are_served(site, page):
     assert fetch(site({"/": page}).url) == "Zażółć\n"
 

@@ -84,8 +84,9 @@ class Capture:
     def of_paths(self) -> Snapshot:
         """For the file of an edit, which is stored whatever its size."""
         for path, status in self.snapshot.survey.found.items():
-            is_folder = stat.S_ISDIR(status.st_mode)
-            if state := State(status.st_mode) if is_folder else self.store_file(path, status):
+            if stat.S_ISDIR(status.st_mode):
+                self.snapshot.states[path] = State(status.st_mode)
+            elif state := self.store_file(path, status):
                 self.snapshot.states[path] = state
         return self.snapshot
 
