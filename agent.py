@@ -30,7 +30,7 @@ from pathlib import Path
 from typing import Any
 
 import tools
-from tools import Failure, Json, Request, Tool, ToolError, Workspace, abler
+from tools import Failure, Json, Request, Tool, ToolError, Workspace, override
 
 __version__ = "0.2.0"
 DEFAULT_MODEL = "gemini-4-hydrogen"
@@ -319,7 +319,7 @@ UNSIGNED_THOUGHT = {"type": "thought", "signature": "c2tpcF90aG91Z2h0X3NpZ25hdHV
 
 def system_instruction(root: Path) -> str:
     shell = Path(tools.shell_argv("", root)[0]).stem
-    briefing = abler("briefing", lambda _: time.strftime("Date: %Y-%m-%d."))(root)
+    briefing = override("briefing", default=lambda _: time.strftime("Date: %Y-%m-%d."))(root)
     parts = [INSTRUCTION.format(system=sys.platform, shell=shell, root=root, briefing=briefing)]
 
     folders = [root, *root.parents]
@@ -446,7 +446,7 @@ class Model:
         """Raise UsageError if a request could not even be sent."""
 
     def reply(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
-        guard = abler("guard_reply", lambda reply: reply)
+        guard = override("guard_reply", default=lambda reply: reply)
         request, attempt, waited = history, 1, 0.0
         while True:
             try:
@@ -499,7 +499,7 @@ class Gemini(Model):
         self.reached = False
 
     def check(self) -> None:
-        if not re.fullmatch(r"[!-~]+", self.key) and not abler("on_vertex", bool)():
+        if not re.fullmatch(r"[!-~]+", self.key) and not override("on_vertex", default=lambda: False)():
             raise UsageError(f"No API key{', or a garbled one' if self.key else ''}. {GET_A_KEY}")
 
     def connect(self) -> Any:
@@ -511,7 +511,7 @@ class Gemini(Model):
             "timeout": max(1, round(self.timeout * 1000)),
             "headers": {"X-Server-Timeout": str(PATIENCE)},
         }
-        return abler("make_client", genai.Client)(api_key=self.key, http_options=options)
+        return override("make_client", default=genai.Client)(api_key=self.key, http_options=options)
 
     def send(self, body: Json) -> Any:
         self.client = self.client or self.connect()
@@ -526,14 +526,14 @@ class Gemini(Model):
                 self.reached = True
                 yield from read_events(response.iter_bytes())
         except Exception as error:  # the SDK's error classes are private
-            raise abler("judge", judge)(error, self, body) from error
+            raise override("classify_error", default=classify_error)(error, self, body) from error
 
     def stream(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
         config = {"thinking_summaries": "auto"} | ({"thinking_level": self.thinking} if self.thinking else {})
         body: Json = {"input": history, "system_instruction": system, "generation_config": config}
         if declarations:
             body["tools"] = [{"type": "function", **tool.declaration} for tool in declarations]
-        return list((yield from abler("fetch_reply", fetch_reply)(self, body)))
+        return list((yield from override("fetch_reply", default=fetch_reply)(self, body)))
 
 
 def fetch_reply(model: Gemini, body: Json) -> Reply:
@@ -601,7 +601,7 @@ def join_deltas(start: Json, *deltas: Json) -> Json:
     return step
 
 
-def judge(error: Exception, model: Gemini, body: Json) -> ModelError:
+def classify_error(error: Exception, model: Gemini, body: Json) -> ModelError:
     status = getattr(error, "status_code", 0)
     message = str(getattr(error, "body", None) or error)[:600]
     if status in (408, 429) or status >= 500:
@@ -826,7 +826,7 @@ def main(argv: list[str] | None = None) -> int:
 
     try:
         with ExitStack() as exit_stack:
-            app: App = abler("make_app", make_app)(sys.argv[1:] if argv is None else argv, exit_stack)
+            app: App = override("make_app", default=make_app)(sys.argv[1:] if argv is None else argv, exit_stack)
             for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
                 if signal.getsignal(number) != signal.SIG_IGN:  # as it is under nohup
                     signal.signal(number, app.on_signal)
@@ -842,7 +842,7 @@ def main(argv: list[str] | None = None) -> int:
         return 2 if isinstance(error, UsageError) else 1
 
 
-globals().update(abler("FORMER_AGENT", {}))  # names that have moved
+globals().update(override("FORMER_AGENT", default={}))  # names that have moved
 
 if __name__ == "__main__":
     sys.modules["agent"] = sys.modules["__main__"]  # for agent_extras

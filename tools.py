@@ -31,9 +31,9 @@ WHOLE = float("inf")  # as a count of lines seen
 HAS_PACKAGE = Path(__file__).resolve().with_name("agent_extras").is_dir()
 
 
-def abler(name: str, plain: Any) -> Any:
+def override(name: str, default: Any) -> Any:
     """What agent_extras has under this name, if it lies beside this file."""
-    return importlib.import_module("agent_extras.names").find(name) if HAS_PACKAGE else plain
+    return importlib.import_module("agent_extras.overrides").find(name) if HAS_PACKAGE else default
 
 
 class ToolError(Exception):
@@ -67,7 +67,7 @@ class Workspace:
 
     def __init__(self, root: str | Path = ".") -> None:
         self.root = Path(root).resolve()
-        self.parts: Parts = abler("Parts", Parts)(self)
+        self.parts: Parts = override("FullParts", default=Parts)(self)
         self.plan: list[PlanItem] = []
         self.seen: dict[Path, tuple[int, float]] = {}  # a file's hash, and how many lines the model saw
         self.just_read: set[Path] | None = None  # in this reply, so not yet seen
@@ -484,7 +484,7 @@ def shell_argv(command: str, root: Path | None = None) -> list[str]:
         return [find_program("bash", root) or "/bin/sh", "-c", command]
 
     built_in = os.path.expandvars(r"%SystemRoot%\System32\WindowsPowerShell\v1.0\powershell.exe")
-    script = abler("powershell_script", str)(command)
+    script = override("powershell_script", default=str)(command)
     return [find_program("pwsh", root) or built_in, "-NoProfile", "-NonInteractive", "-Command", script]
 
 
@@ -597,7 +597,7 @@ class Tool:
         return self.function(**self.checked(arguments), **hidden)
 
     def checked(self, arguments: Json) -> Any:
-        return abler("conform", conform)(arguments, self.parameters, self.name)
+        return override("conform", default=conform)(arguments, self.parameters, self.name)
 
 
 def conform(arguments: Json, schema: Json, name: str) -> Json:
@@ -635,7 +635,7 @@ def schema_of(hint: Any, nullable: bool = True) -> Json:
 
 
 class Parts:
-    """Each in its plainest safe form. agent_extras has abler ones."""
+    """Each in its plainest safe form. agent_extras overrides them."""
 
     PLAIN_READ = re.compile(r"(ls|pwd|cat|head|wc|echo)( -[1-9acdhlnw]+| [\w./][\w./-]*)*")  # such as: wc -l a.py
     OTHER_ENCODING = re.compile(rb"""(?i)(coding[:=]|charset=) *["']?(?!utf-?8)\w""")  # such as: coding: latin-1
@@ -697,4 +697,4 @@ class Parts:
         return is_system and all(self.workspace.reach(word) == "inside" for word in words)
 
 
-globals().update(abler("FORMER_TOOLS", {}))  # names that have moved
+globals().update(override("FORMER_TOOLS", default={}))  # names that have moved

@@ -1,18 +1,22 @@
-"""Names of 0.1 that gemloop no longer uses, each kept as one line over today's code. See former_names.py."""
+"""Released names that gemloop no longer uses, each kept as one line over today's code. See former_names.py."""
 
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from agent import ModelError
 from agent_extras.files import search_listing
 from agent_extras.models.faults import Fault, judge, judge_exception
-from tools import Workspace, find_program
+from tools import Workspace, find_program, override
 
 TOKEN_KINDS = ("input", "cached", "output", "thought")
 RESULT_BYTES = 50_000
 Function = TypeVar("Function")
+
+
+def abler(name: str, plain: Any) -> Any:
+    return override({"Parts": "FullParts", "judge": "classify_error"}.get(name, name), plain)
 
 
 def classify(status: int | None, body: object, retry_after: str = "") -> ModelError:

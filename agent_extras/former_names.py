@@ -1,4 +1,4 @@
-"""Names that `agent` and `tools` had in 0.1 and that live elsewhere now. They can still be imported from there."""
+"""Names that `agent` and `tools` had in an earlier release. They can still be imported from there."""
 
 import functools
 import pkgutil
@@ -15,11 +15,13 @@ MOVED_FROM_AGENT = {
     "STOPS": "agent_extras.session.events:STOPS",
     "THINKING_LEVELS": "agent_extras.session.options:THINKING_LEVELS",
     "TOKEN_KINDS": "agent_extras.former_functions:TOKEN_KINDS",
+    "abler": "agent_extras.former_functions:abler",
     "abridge": "agent_extras.session.events:abridge",
     "classify": "agent_extras.former_functions:classify",
     "classify_exception": "agent_extras.former_functions:classify_exception",
     "diff_style": "agent_extras.files.diffs:diff_style",
     "is_input": "agent_extras.history:is_input",
+    "judge": "agent:classify_error",
     "make_console": "agent_extras.terminal.markdown:make_console",
     "read_delay": "agent_extras.models.faults:read_delay",
     "read_fault": "agent_extras.models.faults:read_fault",
@@ -39,6 +41,7 @@ MOVED_FROM_TOOLS = {
     "SEARCH_SECONDS": "agent_extras.files.search:SEARCH_SECONDS",
     "TimedMatcher": "agent_extras.files.diffs:TimedMatcher",
     "WIDE_CODECS": "agent_extras.files.text:WIDE_CODECS",
+    "abler": "agent_extras.former_functions:abler",
     "as_image": "agent_extras.readers:as_image",
     "ask_never": "agent_extras.former_functions:ask_never",
     "checklist": "agent_extras.history:checklist",

@@ -1,4 +1,4 @@
-"""The abler parts, which every Workspace gets where this package is present. tools.Parts has the plain ones.
+"""The package's parts, which every Workspace gets where this package is present. tools.Parts has the plain ones.
 
 Each imports its module on use, so that a task pays only for the tools that it calls.
 """
@@ -11,7 +11,7 @@ from agent_extras.files import text
 from tools import EDIT_BYTES, ToolError
 
 
-class Parts(tools.Parts):
+class FullParts(tools.Parts):
     job = commands.LoggedJob
 
     @staticmethod

@@ -13,7 +13,7 @@ from agent import UsageError
 from agent_extras import shell
 from agent_extras.session.front_end import FrontEnd, Question
 from agent_extras.session.options import Options, Prefix
-from agent_extras.undo import Cover, Undo, some_of
+from agent_extras.undo import Coverage, Undo, some_of
 from tools import Request, Workspace
 
 if TYPE_CHECKING:
@@ -64,13 +64,13 @@ class Permissions:
         if request.changes and self.mode == "plan":
             return "You are only planning, so nothing may change yet. End with a plan, which the user can accept."
 
-        cover = self.prepare_undo(request)
+        coverage = self.prepare_undo(request)
 
         if self.reaches_past_sandbox(request):
             # If --yes answered this, the model could step out of the sandbox whenever it liked.
             return self.is_allowed_outside(request) or self.ask_person(request)
 
-        if cover.complete and self.may_rest_on_undo(request, cover):
+        if coverage.complete and self.may_rest_on_undo(request, coverage):
             self.rests_on_undo.add(request)
             return True
         return self.decide_without_undo(request)
@@ -98,21 +98,21 @@ class Permissions:
         """--allow-outside is a person's yes, given in advance."""
         return shell.is_allowed(request.command, as_words(self.options.allow_outside), self.workspace)
 
-    # Undo's cover
+    # undo's coverage
 
-    def prepare_undo(self, request: Request) -> Cover:
+    def prepare_undo(self, request: Request) -> Coverage:
         """Whatever undo will not cover is said while the person can still say no."""
         if not request.changes:
-            return Cover()
-        cover = self.undo.prepare(request) if self.undo else Cover(complete=False)
-        for warning in cover.warnings:
+            return Coverage()
+        coverage = self.undo.prepare(request) if self.undo else Coverage(complete=False)
+        for warning in coverage.warnings:
             self.warn(warning)
-        return cover
+        return coverage
 
-    def may_rest_on_undo(self, request: Request, cover: Cover) -> bool:
+    def may_rest_on_undo(self, request: Request, coverage: Coverage) -> bool:
         if is_ordinary_edit(request):
             return bool(self.sandbox) or self.mode == "edits"
-        return bool(self.sandbox) and request.kind == "command" and self.accepts_risks(cover.at_risk)
+        return bool(self.sandbox) and request.kind == "command" and self.accepts_risks(coverage.at_risk)
 
     def accepts_risks(self, at_risk: list[str]) -> bool:
         """A person is asked once about each path that a confined command could destroy for good."""

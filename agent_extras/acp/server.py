@@ -32,7 +32,7 @@ CAPABILITIES = schema.AgentCapabilities(
 
 
 async def serve(options: Options, wire: Wire) -> None:
-    server = Server(options)
+    server = EditorServer(options)
     wire.after_sending = server.after_sending
     try:
         await acp.run_agent(cast(acp.Agent, server), wire)
@@ -40,7 +40,7 @@ async def serve(options: Options, wire: Wire) -> None:
         await asyncio.gather(*(chat.close() for chat in server.chats.values()))
 
 
-class Server:
+class EditorServer:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.chats: dict[str, Chat] = {}

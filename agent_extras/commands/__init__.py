@@ -1,4 +1,4 @@
-"""The abler way to run a command: its output is logged and tidied, and it is ended politely."""
+"""The package's way to run a command: its output is logged and tidied, and it is ended politely."""
 
 from agent_extras.commands.job import SERVER_ADVICE, LoggedJob, last_output, logs_of
 from agent_extras.commands.output import last_state

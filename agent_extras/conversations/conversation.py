@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from agent import Agent, Event, Notice, Result, Text, Thought, ToolCall, ToolResult, UsageError
+from agent_extras.conversations.change_tracker import ChangeTracker
 from agent_extras.conversations.journal import Journal
-from agent_extras.conversations.ledger import Ledger
 from agent_extras.conversations.listing import find_saved
 from agent_extras.conversations.loading import Saved, mended
-from agent_extras.conversations.timeline import Rewound, State, Task, Timeline
+from agent_extras.conversations.timeline import Context, Rewound, Task, Timeline
 from agent_extras.folders import state_folder
 from tools import Json, PlanItem
 
@@ -37,7 +37,7 @@ class Conversation:
 
     def reset(self) -> None:
         self.journal = Journal(self.agent.workspace.root, self.redact)
-        self.ledger = Ledger()
+        self.tracker = ChangeTracker()
         self.timeline = Timeline()
         self.saving = self.wants_saving  # until a write fails, or it is closed
         self.failed = False
@@ -59,7 +59,7 @@ class Conversation:
         """Call this before the task or its attachments enter the history: a rewind comes back to this moment."""
         task = Task(text, undo_id, round(time.time(), 3), model)
         self.save_all()
-        self.timeline.begin(task, self.ledger.state())
+        self.timeline.begin(task, self.tracker.state())
         self.write([task.to_record()])
 
     def record(self, event: Event) -> None:
@@ -88,11 +88,11 @@ class Conversation:
         self.write(self.all_changes())
 
     def recent_changes(self) -> list[Json]:
-        steps = self.ledger.recent_changes(self.agent.history, self.latest_call)
-        return steps + self.ledger.plan_changes(self.agent.workspace.plan)
+        steps = self.tracker.recent_changes(self.agent.history, self.latest_call)
+        return steps + self.tracker.plan_changes(self.agent.workspace.plan)
 
     def all_changes(self) -> list[Json]:
-        return self.ledger.all_changes(self.agent.history) + self.ledger.plan_changes(self.agent.workspace.plan)
+        return self.tracker.all_changes(self.agent.history) + self.tracker.plan_changes(self.agent.workspace.plan)
 
     def write(self, records: list[Json]) -> None:
         if self.streamed:  # joined, the pieces take less room, and a key is found that came in two of them
@@ -141,9 +141,9 @@ class Conversation:
 
         self.start_new()
         self.journal.carry_on_from(file, saved.size, same_workspace)
-        self.ledger.start_from(saved.steps, saved.plan, saved.next_number)
+        self.tracker.start_from(saved.steps, saved.plan, saved.next_number)
         self.timeline = saved.timeline
-        self.set_state(mended(self.ledger.steps), saved.plan)
+        self.set_state(mended(self.tracker.steps), saved.plan)
 
         standing = self.timeline.standing
         return Resumed(
@@ -175,7 +175,7 @@ class Conversation:
         """Go back to just before the nth last task. The other arguments only note what the caller did to the files."""
         tasks = self.last_tasks(n)
         self.save_all()
-        target = self.timeline.rewind(n, files, began_ns, self.ledger.state())
+        target = self.timeline.rewind(n, files, began_ns, self.tracker.state())
         self.go_to(target, {"type": "rewind", "tasks": n, "files": files, "began_ns": began_ns})
         return tasks
 
@@ -193,7 +193,7 @@ class Conversation:
         self.go_to(self.timeline.unrewind(), {"type": "unrewind"})
         return rewound.tasks
 
-    def go_to(self, state: State, why: Json) -> None:
+    def go_to(self, state: Context, why: Json) -> None:
         self.set_state(mended([dict(step) for step in state.history]), state.plan)
         self.write([why, *self.all_changes()])
 

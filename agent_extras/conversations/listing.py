@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent import UsageError, printable
 from agent_extras.conversations.journal import read_records
-from agent_extras.conversations.timeline import State, Timeline
+from agent_extras.conversations.timeline import Context, Timeline
 from agent_extras.folders import workspace_folder
 
 SHORT_ID = 6  # the random characters that end an ID
@@ -53,7 +53,7 @@ def summarise(file: Path) -> Summary:
     try:
         for record in read_records(file, lambda warning: None, TIMELINE_RECORD.match):
             with suppress(TypeError):  # damage is reported when the conversation is opened
-                timeline.follow(record, State([], []))
+                timeline.follow(record, Context([], []))
     except UsageError:
         no_task = "(needs a newer gemloop)"
     except OSError as error:

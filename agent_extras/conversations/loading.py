@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent import UNSIGNED_THOUGHT, ToolCall, block_of, blocks_of, result_step, text_of
 from agent_extras.conversations.journal import field, read_records
-from agent_extras.conversations.timeline import State, Timeline
+from agent_extras.conversations.timeline import Context, Timeline
 from agent_extras.history import is_input
 from tools import Failure, Json, PlanItem
 
@@ -54,7 +54,7 @@ class Saved:
             case "plan":
                 self.plan = [checked_plan_item(item) for item in field(record, "items", list)]
             case "task" | "rewind" | "unrewind":
-                self.timeline.follow(record, State(list(self.steps.values()), self.plan))
+                self.timeline.follow(record, Context(list(self.steps.values()), self.plan))
             case "usage":
                 self.counted_tokens = field(record, "input_tokens", int) + field(record, "output_tokens", int)
             case "text":  # all there is of the answer, if the task never came to its result

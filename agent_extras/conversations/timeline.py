@@ -36,7 +36,7 @@ class Rewound:
 
 
 @dataclass(frozen=True)
-class State:
+class Context:
     history: list[Json]
     plan: list[PlanItem]
 
@@ -44,22 +44,22 @@ class State:
 @dataclass
 class Checkpoint:
     task: Task
-    before: State
+    before: Context
     answer: str = ""  # filled in when a file is read
 
 
 @dataclass(frozen=True)
-class Rewind:
+class RewindEntry:
     checkpoints: list[Checkpoint]
     files: bool
     began_ns: int
-    before: State
+    before: Context
 
 
 class Timeline:
     def __init__(self) -> None:
         self.standing: list[Checkpoint] = []
-        self.rewinds: list[Rewind] = []  # those that can still be reversed, the latest last
+        self.rewinds: list[RewindEntry] = []  # those that can still be reversed, the latest last
 
     def tasks(self) -> list[Task]:
         return [checkpoint.task for checkpoint in self.standing]
@@ -70,25 +70,25 @@ class Timeline:
         latest = self.rewinds[-1]
         return Rewound([checkpoint.task for checkpoint in latest.checkpoints], latest.files, latest.began_ns)
 
-    def begin(self, task: Task, now: State) -> None:
+    def begin(self, task: Task, now: Context) -> None:
         self.standing.append(Checkpoint(task, now))
         self.rewinds.clear()
 
-    def rewind(self, count: int, files: bool, began_ns: int, now: State) -> State:
+    def rewind(self, count: int, files: bool, began_ns: int, now: Context) -> Context:
         """Take back the last tasks. Returns the state to go to."""
         taken = self.standing[-count:]
         target = taken[0].before
         del self.standing[-count:]
-        self.rewinds.append(Rewind(taken, files, began_ns, now))
+        self.rewinds.append(RewindEntry(taken, files, began_ns, now))
         return target
 
-    def unrewind(self) -> State:
+    def unrewind(self) -> Context:
         """Reverse the latest rewind. Returns the state to go to."""
         latest = self.rewinds.pop()
         self.standing += latest.checkpoints
         return latest.before
 
-    def follow(self, record: Json, now: State) -> None:
+    def follow(self, record: Json, now: Context) -> None:
         """Do what a task, rewind or unrewind record says was done."""
         if record["type"] == "task":
             self.begin(Task.from_record(record), now)

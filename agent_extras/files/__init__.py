@@ -1,1 +1,1 @@
-"""The abler forms of what the file tools stand on: encodings, diffs, search, and hints after a miss."""
+"""The package's forms of what the file tools stand on: encodings, diffs, search, and hints after a miss."""

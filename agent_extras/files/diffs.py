@@ -5,7 +5,7 @@ import io
 import os
 import time
 
-from agent_extras.files.text import WIDE_CODECS, Document, decode
+from agent_extras.files.text import WIDE_CODECS, DecodedText, decode
 
 SECONDS = 2
 LONG_RUN = 20  # lines; a common start or end of this length needs no search
@@ -54,7 +54,7 @@ def unified_diff(before: bytes | None, after: bytes) -> str:
 
 def lines_of(before: bytes, after: bytes) -> tuple[list[str], list[str]]:
     """Both in the old version's encoding. Line ends show only if they change."""
-    document = decode(before) or Document("", "utf-8")
+    document = decode(before) or DecodedText("", "utf-8")
     errors = "replace" if document.codec in WIDE_CODECS else "surrogateescape"
     old = document.text.removeprefix("\ufeff")
     new = after.decode(document.codec, errors).removeprefix("\ufeff")

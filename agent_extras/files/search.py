@@ -1,6 +1,6 @@
-"""The abler search. It runs in a process of its own: a pattern can backtrack for years, and no thread can be stopped.
+"""Search runs in a process of its own: a pattern can backtrack for years, and no thread can be stopped.
 
-search_worker.py is that process. search_listing.py tells it which files to look in, and search_sieve.py which lines.
+search_worker.py is that process. search_listing.py gives it the files to look in, and search_prefilter.py the lines.
 """
 
 import json

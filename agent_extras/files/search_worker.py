@@ -13,7 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from agent_extras.files.search_listing import Glob, files_under
-from agent_extras.files.search_sieve import Sieve
+from agent_extras.files.search_prefilter import Prefilter
 from agent_extras.files.text import decode, numbered_lines, read_start
 from tools import EDIT_BYTES, PAGE_BYTES, PAGE_LINES, ToolError, is_secret, scrub
 
@@ -42,7 +42,7 @@ MORE = "[There may be more. Narrow the pattern, path or glob.]"
 class Query:
     def __init__(self, pattern: str, start: str, glob: str, context: int, root: str) -> None:
         self.expression = re.compile(pattern)
-        self.sieve = Sieve(pattern)
+        self.prefilter = Prefilter(pattern)
         self.start = start
         self.root = Path(root)
         self.root_prefix = os.path.join(root, "")
@@ -146,7 +146,7 @@ def may_match(query: Query, file: str) -> bool:
             return not query.is_hidden(file) and decode(block[:8000]) is not None
 
         for lines in [block] if len(block) < BLOCK_BYTES else whole_lines(block, descriptor):
-            if candidates := query.sieve.candidates(lines):
+            if candidates := query.prefilter.candidates(lines):
                 if query.is_hidden(file):
                     return False
                 if any_line_may_match(query.expression, candidates):

@@ -20,7 +20,7 @@ DECLARED = 0.9  # chardet is this sure only of an encoding that the file itself 
 CONTROL_BYTE = re.compile(rb"[\1-\6]")
 
 
-class Document(tools.Document):
+class DecodedText(tools.Document):
     def check_encodable(self, new: str, replaced: str) -> None:
         if "\ufffd" in new and scrub(replaced) != replaced:
             raise ToolError("The file has stray bytes, shown as \ufffd, which this would destroy. Edit around them.")
@@ -36,15 +36,15 @@ class Document(tools.Document):
             check_rewrite(replaced, new)
 
 
-def decode(data: bytes) -> Document | None:
+def decode(data: bytes) -> DecodedText | None:
     """Bytes as text, or None if they are binary. The BOM stays in the text, so the byte order is never lost."""
     for codec in WIDE_CODECS:
         if data.startswith("\ufeff".encode(codec)):
-            return Document(data.decode(codec, "replace"), codec)
+            return DecodedText(data.decode(codec, "replace"), codec)
 
     as_utf8 = tools.Parts.decode(data.replace(b"\0", b" ") if nuls_are_stray(data) else data)
     if as_utf8 and (as_utf8.certain or is_mostly_utf8(as_utf8.text)):
-        return Document(data.decode("utf-8", "surrogateescape"), "utf-8")
+        return DecodedText(data.decode("utf-8", "surrogateescape"), "utf-8")
     return detect(data)
 
 
@@ -61,7 +61,7 @@ def is_mostly_utf8(text: str) -> bool:
     return 0 < stray_bytes <= len(whole) - len(whole.encode("ascii", "ignore"))
 
 
-def detect(data: bytes) -> Document | None:
+def detect(data: bytes) -> DecodedText | None:
     import chardet
 
     eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
@@ -74,7 +74,7 @@ def detect(data: bytes) -> Document | None:
             return None
 
         is_long_cjk = codec in CJK_CODECS and len(data) - len(text) >= ENOUGH_CJK_CHARACTERS
-        return Document(text, codec, certain=is_long_cjk or guess["confidence"] >= DECLARED)
+        return DecodedText(text, codec, certain=is_long_cjk or guess["confidence"] >= DECLARED)
     return None
 
 

@@ -25,7 +25,7 @@ LEFT_OUT = "Images and documents left out to keep requests small: {}. The model 
 
 
 @dataclass
-class Place:
+class MediaPosition:
     """Where an image or a document is in the history."""
 
     step: Json
@@ -94,8 +94,8 @@ def drop_newest_media(history: list[Json]) -> bool:
     return bool(places)
 
 
-def find_media(history: list[Json]) -> list[Place]:
-    places: list[Place] = []
+def find_media(history: list[Json]) -> list[MediaPosition]:
+    places: list[MediaPosition] = []
     calls: dict[str, Json] = {}
     last_reply = len(history) - 1
     while last_reply >= 0 and history[last_reply]["type"] in INPUT_BLOCKS:
@@ -109,7 +109,7 @@ def find_media(history: list[Json]) -> list[Place]:
             for index, block in enumerate(step[INPUT_BLOCKS[kind]]):
                 if "data" in block:
                     name = name_of(block, step, calls)
-                    places.append(Place(step, index, len(block["data"]), name, seen=position < last_reply))
+                    places.append(MediaPosition(step, index, len(block["data"]), name, seen=position < last_reply))
     return places
 
 
@@ -123,11 +123,11 @@ def name_of(block: Json, step: Json, calls: dict[str, Json]) -> str:
     return f"The {block['type']} from {str(origin)[:200]}"
 
 
-def total_size(places: list[Place]) -> int:
+def total_size(places: list[MediaPosition]) -> int:
     return sum(place.size for place in places)
 
 
-def leave_out(place: Place, note: str) -> None:
+def leave_out(place: MediaPosition, note: str) -> None:
     key = INPUT_BLOCKS[place.step["type"]]
     blocks = list(place.step[key])
     blocks[place.index] = {"type": "text", "text": note.format(place.name)}

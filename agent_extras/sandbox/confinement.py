@@ -20,7 +20,7 @@ from agent_extras.commands import stop_command
 from agent_extras.programs import find_program
 from agent_extras.sandbox import bubblewrap
 from agent_extras.sandbox.scratch import scratch_folder
-from agent_extras.sandbox.view import View, find_guarded, find_repositories, home_folder, read_only
+from agent_extras.sandbox.view import Mounts, find_guarded, find_repositories, home_folder, read_only
 from tools import Failure, Workspace
 
 INSTRUCTION = """
@@ -34,7 +34,7 @@ class Sandbox:
 
     def __init__(self, root: Path) -> None:
         self.root = Path(root).resolve()
-        self.view: View | None = None
+        self.view: Mounts | None = None
         self.enter: list[str] = []  # the start of every command line
         self.disarming = threading.Lock()
 
@@ -49,7 +49,7 @@ class Sandbox:
         if home_folder().is_relative_to(self.root):
             raise UsageError("The sandbox would protect little: the workspace is a home folder, or holds one.")
 
-        self.view = View(self.root, exit_stack.enter_context(scratch_folder()))
+        self.view = Mounts(self.root, exit_stack.enter_context(scratch_folder()))
         holder = start_holder(bwrap, exit_stack)
         join = [nsenter, f"--target={holder}", "--preserve-credentials", "--user", "--net", "--pid", "--mount"]
         self.enter = [*join, bwrap, *bubblewrap.identity()]

@@ -44,7 +44,7 @@ class Overlay:
         return [*sources, "--overlay", str(self.upper), str(self.work), str(self.root)]
 
     def mask(self, secret: Path) -> None:
-        """Make files look empty. A mount would do that too, but then no rehearsal could show them being deleted."""
+        """Make files look empty. A mount would do that too, but then no preview could show them being deleted."""
         for name in names_from(self.root, str(secret.relative_to(self.root))):
             original, mask = self.root / name, self.masks / name
             if original.is_file() and not original.is_symlink():

@@ -27,7 +27,7 @@ class Guarded:
     secrets: list[Path] = field(default_factory=list)  # files and folders that look empty
 
 
-class View:
+class Mounts:
     """Gives bubblewrap's mounts, which are layers: each covers those before it."""
 
     def __init__(self, root: Path, scratch: Path) -> None:

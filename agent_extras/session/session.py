@@ -23,11 +23,11 @@ from agent_extras.permissions import MODES, Mode, Permissions
 from agent_extras.session import rewinding
 from agent_extras.session.accounts import Accounts
 from agent_extras.session.compaction import Compactor
-from agent_extras.session.equipment import further_tools, make_model
 from agent_extras.session.events import Events
 from agent_extras.session.front_end import Approve, FrontEnd
 from agent_extras.session.options import Options
 from agent_extras.session.session_agent import CallRecord, SessionAgent
+from agent_extras.session.setup import further_tools, make_model
 from agent_extras.session.task import Task
 from agent_extras.settings.keys import Redactor
 from agent_extras.skills import Skill, describe_skills, find_skills
@@ -35,7 +35,7 @@ from agent_extras.undo import FileDiff, Outcome, Undo
 from tools import Image, Request, Tool
 
 if TYPE_CHECKING:
-    from agent_extras.sandbox import Rehearsal, Sandbox
+    from agent_extras.sandbox import Preview, Sandbox
     from agent_extras.session.output_schema import OutputSchema
 
 Attachment = str | Path | Image
@@ -324,12 +324,12 @@ class Session:
         self.conversation.save_all()
         return report
 
-    def preview(self, request: Request) -> Rehearsal:
-        """Rehearse a request's command on a throw-away overlay. Raises CannotRehearse, having run nothing."""
-        from agent_extras.sandbox import rehearse
+    def preview(self, request: Request) -> Preview:
+        """Preview a request's command on a throw-away overlay. Raises CannotPreview, having run nothing."""
+        from agent_extras.sandbox import run_preview
 
         self.get_ready()
-        return rehearse(request.command, self.agent.workspace.root, self.agent.workspace.cancelled)
+        return run_preview(request.command, self.agent.workspace.root, self.agent.workspace.cancelled)
 
     # Going back
 

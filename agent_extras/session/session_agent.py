@@ -18,7 +18,7 @@ from agent_extras.models.patience import cancellable, patiently
 from agent_extras.readers.media import LEFT_OUT, free_large_request, limit_media
 from agent_extras.session.attachments import attach_path
 from agent_extras.session.events import Events, Steer, abridge
-from agent_extras.undo import Cover
+from agent_extras.undo import Coverage
 from tools import Failure, Image, Interrupted, Json, Request, Tool, ToolError, run_command
 
 if TYPE_CHECKING:
@@ -215,20 +215,20 @@ class SessionAgent(Agent):
         session = self.session
         session.conversation.save()
 
-        watch: AbstractContextManager[Cover | None] = nullcontext()
+        watch: AbstractContextManager[Coverage | None] = nullcontext()
         if session.undoer and approved and approved.changes:
             watch = session.undoer.watch(approved, session.top.has_running_command)
 
-        with watch as cover:
-            if cover and approved:
-                self.check_cover(approved, cover.complete, cover.warnings)
+        with watch as coverage:
+            if coverage and approved:
+                self.check_coverage(approved, coverage.complete, coverage.warnings)
             value = self.run_tool(call)
 
         if self.calls and self.calls[-1].call.id == call.id:
             self.calls[-1].ran = True
         return value
 
-    def check_cover(self, request: Request, complete: bool, warnings: list[str]) -> None:
+    def check_coverage(self, request: Request, complete: bool, warnings: list[str]) -> None:
         """The disk may have filled since the call was allowed on the strength of undo."""
         permissions = self.session.permissions
         for warning in warnings:

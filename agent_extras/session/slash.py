@@ -28,7 +28,7 @@ class Response:
 
 
 @dataclass(frozen=True)
-class Command:
+class SlashCommand:
     description: str
     run: Callable[[str], Response]
     takes: str = ""  # a hint at its argument; with none, an argument is refused
@@ -40,7 +40,7 @@ class Command:
         return self.run(words.strip())
 
 
-def slash_commands(session: Session) -> dict[str, Command]:
+def slash_commands(session: Session) -> dict[str, SlashCommand]:
     table = [
         # name, the extra that it belongs to, function, argument, description
         ("/clear", "", clear, "", "start a new conversation"),
@@ -57,13 +57,13 @@ def slash_commands(session: Session) -> dict[str, Command]:
         ("/mcp", "mcp_servers", list_servers, "", "list the MCP servers and their tools"),
     ]
     commands = {
-        name: Command(description, partial(function, session), takes)
+        name: SlashCommand(description, partial(function, session), takes)
         for name, extra, function, takes, description in table
         if session.options.has(extra)
     }
     for name, skill in session.skills.items():
         description = " ".join(skill.description.split())[:70]
-        commands.setdefault(f"/{name}", Command(description, partial(use_skill, skill), "[words]"))
+        commands.setdefault(f"/{name}", SlashCommand(description, partial(use_skill, skill), "[words]"))
     return commands
 
 

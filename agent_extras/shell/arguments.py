@@ -21,7 +21,7 @@ class Arguments:
 
 
 @dataclass(frozen=True)
-class Options:
+class OptionSpec:
     """A long option must be written in full: getopt would take grep's --file for our --files-with-matches."""
 
     flags: str = ""  # the letters that take no value

@@ -4,12 +4,12 @@ import os
 import re
 
 from agent_extras.programs import git
-from agent_extras.shell.arguments import DIGITS, Arguments, Options
+from agent_extras.shell.arguments import DIGITS, Arguments, OptionSpec
 from agent_extras.shell.place import Place
 from agent_extras.shell.syntax import Word
 from tools import is_secret
 
-HISTORY = Options(
+HISTORY = OptionSpec(
     flags="bipsuwMRUz" + DIGITS,
     valued="nGS",
     long="""abbrev abbrev-commit after= all author= before= branches cached check color date= decorate diff-filter=
@@ -21,21 +21,23 @@ VERBS = {
     "diff": HISTORY,
     "log": HISTORY,
     "show": HISTORY,
-    "status": Options("sbunoalz", long="branch ignored long porcelain short untracked-files"),
-    "blame": Options("belnpstwCM", "L", "date= line-porcelain porcelain show-email"),
-    "grep": Options("chiEFHIlnoPvwW", "ABCe", "cached count files-with-matches ignore-case line-number name-only"),
-    "ls-files": Options("cdimostz", long="cached deleted exclude-standard ignored modified others stage"),
-    "ls-tree": Options("dlrtz", long="long name-only"),
-    "rev-parse": Options("q", long="abbrev-ref git-dir is-inside-work-tree short show-prefix show-toplevel verify"),
-    "rev-list": Options(DIGITS, "n", "all count left-right max-count= no-merges reverse"),
-    "merge-base": Options(long="is-ancestor"),
-    "shortlog": Options("ens", long="all no-merges since="),
-    "describe": Options(long="abbrev always long tags"),
-    "branch": Options("alrv", long="all contains= list merged= no-color no-merged= remotes show-current sort= verbose"),
-    "tag": Options("ln", long="contains= list sort="),
-    "remote": Options("v", long="verbose"),
-    "reflog": Options(DIGITS, "n", "date= oneline"),
-    "stash": Options(),
+    "status": OptionSpec("sbunoalz", long="branch ignored long porcelain short untracked-files"),
+    "blame": OptionSpec("belnpstwCM", "L", "date= line-porcelain porcelain show-email"),
+    "grep": OptionSpec("chiEFHIlnoPvwW", "ABCe", "cached count files-with-matches ignore-case line-number name-only"),
+    "ls-files": OptionSpec("cdimostz", long="cached deleted exclude-standard ignored modified others stage"),
+    "ls-tree": OptionSpec("dlrtz", long="long name-only"),
+    "rev-parse": OptionSpec("q", long="abbrev-ref git-dir is-inside-work-tree short show-prefix show-toplevel verify"),
+    "rev-list": OptionSpec(DIGITS, "n", "all count left-right max-count= no-merges reverse"),
+    "merge-base": OptionSpec(long="is-ancestor"),
+    "shortlog": OptionSpec("ens", long="all no-merges since="),
+    "describe": OptionSpec(long="abbrev always long tags"),
+    "branch": OptionSpec(
+        "alrv", long="all contains= list merged= no-color no-merged= remotes show-current sort= verbose"
+    ),
+    "tag": OptionSpec("ln", long="contains= list sort="),
+    "remote": OptionSpec("v", long="verbose"),
+    "reflog": OptionSpec(DIGITS, "n", "date= oneline"),
+    "stash": OptionSpec(),
 }
 PATCH_OPTIONS = ("-p", "-u", "-U", "--patch", "--unified", "--word-diff", "--check")
 SUMMARY_OPTIONS = ("-s", "--no-patch", "--stat", "--numstat", "--shortstat", "--name-only", "--name-status")

@@ -3,7 +3,7 @@
 import re
 
 from agent_extras.shell.reading import READERS, part_only_reads, with_places
-from agent_extras.shell.syntax import Command, NotUnderstood, parse
+from agent_extras.shell.syntax import NotUnderstood, SimpleCommand, parse
 from tools import Workspace
 
 MOST_OFFERED = 3  # more would not be read before the answer
@@ -85,7 +85,7 @@ def prefixes_needed(command: str, prefixes: list[list[str]], workspace: Workspac
     return needed if is_short and all(map(begins_with, parts, needed)) else []
 
 
-def parts_not_allowed(command: str, prefixes: list[list[str]], workspace: Workspace) -> list[Command] | None:
+def parts_not_allowed(command: str, prefixes: list[list[str]], workspace: Workspace) -> list[SimpleCommand] | None:
     """None if no prefix could allow the command."""
     left = []
     try:
@@ -99,7 +99,7 @@ def parts_not_allowed(command: str, prefixes: list[list[str]], workspace: Worksp
     return left
 
 
-def begins_with(part: Command, prefix: list[str]) -> bool:
+def begins_with(part: SimpleCommand, prefix: list[str]) -> bool:
     first = part.words[: len(prefix)]
     return bool(prefix) and part.texts[: len(prefix)] == prefix and not any(word.pattern for word in first)
 

@@ -4,12 +4,12 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 
-from agent_extras.shell.arguments import DIGITS, Options
+from agent_extras.shell.arguments import DIGITS, OptionSpec
 from agent_extras.shell.git import git_only_reads, variables_that_keep_the_index
 from agent_extras.shell.place import Place
 from agent_extras.shell.searching import find_only_reads, grep_only_reads, ripgrep_only_reads
 from agent_extras.shell.sed import sed_only_reads
-from agent_extras.shell.syntax import Command, NotUnderstood, parse
+from agent_extras.shell.syntax import NotUnderstood, SimpleCommand, parse
 from tools import Workspace
 
 Rule = Callable[[list[str], Place], bool]
@@ -35,11 +35,11 @@ def variables_for(command: str, workspace: Workspace) -> dict[str, str]:
     return {}
 
 
-def with_places(parts: list[Command], workspace: Workspace) -> Iterator[tuple[Command, Place]]:
+def with_places(parts: list[SimpleCommand], workspace: Workspace) -> Iterator[tuple[SimpleCommand, Place]]:
     """Each part other than `cd`, with each folder in which it might run."""
     current = {Place(workspace, workspace.root)}
     visited = set(current)
-    for part, following in zip(parts, [*parts[1:], Command(";")], strict=True):
+    for part, following in zip(parts, [*parts[1:], SimpleCommand(";")], strict=True):
         if part.after in (";", "||"):  # an earlier cd may have failed, or been passed over
             current = set(visited)
         if part.words[0].text != "cd":
@@ -51,7 +51,7 @@ def with_places(parts: list[Command], workspace: Workspace) -> Iterator[tuple[Co
             visited |= current
 
 
-def part_only_reads(part: Command, place: Place) -> bool:
+def part_only_reads(part: SimpleCommand, place: Place) -> bool:
     program = part.words[0].text
     if sys.platform == "win32" or program not in READERS:  # PowerShell gives these names other meanings
         return False
@@ -67,7 +67,7 @@ def reads_files(flags: str = "", valued: str = "", long: str = "") -> Rule:
     """The rule for a program whose operands are all paths, given the options that keep it to reading."""
 
     def rule(words: list[str], place: Place) -> bool:
-        arguments = Options(flags, valued, long).sort(words)
+        arguments = OptionSpec(flags, valued, long).sort(words)
         if any(operand.startswith("-") and operand != "-" for operand in arguments.operands):
             return False  # the -- before it may have been an option's value
         return place.may_read(*arguments.operands, *arguments.late_values)
@@ -81,13 +81,13 @@ def opens_no_file(words: list[str], place: Place) -> bool:
 
 def uniq_only_reads(words: list[str], place: Place) -> bool:
     """A second operand would be written to, and for BSD's uniq so would an option after the first."""
-    operands = Options("cdiu").sort(words).operands
+    operands = OptionSpec("cdiu").sort(words).operands
     return operands in ([], words[-1:]) and place.may_read(*operands)
 
 
 def diff_only_reads(words: list[str], place: Place) -> bool:
     """Given a folder, it would open the files in it."""
-    arguments = Options("abBiNqsuwy", "U", "brief color unified").sort(words)
+    arguments = OptionSpec("abBiNqsuwy", "U", "brief color unified").sort(words)
     paths = [*arguments.operands, *arguments.late_values]
     return place.may_read(*paths) and not any(os.path.isdir(place.folder / path) for path in paths)
 

@@ -3,13 +3,13 @@
 import fnmatch
 import os
 
-from agent_extras.shell.arguments import DIGITS, Arguments, Options
+from agent_extras.shell.arguments import DIGITS, Arguments, OptionSpec
 from agent_extras.shell.place import Place
 from agent_extras.shell.secret_files import secrets_among
 
 MOST_FILES = 200_000  # a folder with more is not looked through, and asks
 
-GREP = Options(
+GREP = OptionSpec(
     flags="abcEFGhHiIlLnoPqrRsvwxzZ" + DIGITS,
     valued="ABCem",
     long="""after-context= before-context= binary-files= color colour count exclude= exclude-dir= extended-regexp
@@ -17,7 +17,7 @@ GREP = Options(
     max-count= no-filename no-messages null only-matching perl-regexp quiet recursive regexp= text with-filename
     word-regexp""",
 )
-RIPGREP = Options(
+RIPGREP = OptionSpec(
     flags="acFHiIlnNoPqsSuUvwx0",
     valued="ABCegmMtT",
     long="""after-context= before-context= case-sensitive color= column context= count files files-with-matches

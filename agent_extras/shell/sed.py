@@ -2,10 +2,10 @@
 
 import re
 
-from agent_extras.shell.arguments import Options
+from agent_extras.shell.arguments import OptionSpec
 from agent_extras.shell.place import Place
 
-SED = Options(flags="nErsuz", valued="e", long="expression= quiet regexp-extended silent")
+SED = OptionSpec(flags="nErsuz", valued="e", long="expression= quiet regexp-extended silent")
 
 
 def regex_before(delimiter: str) -> str:

@@ -22,7 +22,7 @@ class Word:
 
 
 @dataclass
-class Command:
+class SimpleCommand:
     """One program with its arguments: a part of a pipeline or chain."""
 
     after: str  # the operator before it: "|", "&&", "||", or ";", which also stands for a new line and the start
@@ -63,15 +63,15 @@ POWERSHELL_WORD = re.compile(r"""[\w./\\:=+-]+|'[\w ./\\:=+,*-]+'|"[\w ./\\:=+,*
 SPACES = re.compile(" +")
 
 
-def parse(text: str) -> list[Command]:
+def parse(text: str) -> list[SimpleCommand]:
     """The commands of a command line, as this system's shell would read it."""
     if len(text) > LONGEST_COMMAND or "\0" in text:
         raise NotUnderstood(text)
     return [parse_powershell(text)] if sys.platform == "win32" else parse_bash(text)
 
 
-def parse_bash(text: str) -> list[Command]:
-    commands = [Command(";")]
+def parse_bash(text: str) -> list[SimpleCommand]:
+    commands = [SimpleCommand(";")]
     position = 0
     while position < len(text):
         command = commands[-1]
@@ -89,11 +89,11 @@ def parse_bash(text: str) -> list[Command]:
             if token["discard"] and not command.words:
                 raise NotUnderstood(text)
             if token["operator"] and command.words:
-                commands.append(Command(token["operator"].replace("\n", ";")))
+                commands.append(SimpleCommand(token["operator"].replace("\n", ";")))
             elif token["operator"] and (token["operator"] != "\n" or command.inputs):
                 raise NotUnderstood(text)
 
-    if commands[-1] == Command(";"):
+    if commands[-1] == SimpleCommand(";"):
         commands.pop()
     if not commands or any(not command.words or command.words[0].text in RESERVED for command in commands):
         raise NotUnderstood(text)
@@ -124,10 +124,10 @@ def expect_end_of_word(text: str, position: int) -> None:
         raise NotUnderstood(text)
 
 
-def parse_powershell(text: str) -> Command:
+def parse_powershell(text: str) -> SimpleCommand:
     """Only one plain command is understood."""
     text = text.strip().removesuffix(" 2>&1")
     words = POWERSHELL_WORD.findall(text)
     if not words or SPACES.sub(" ", " ".join(words)) != SPACES.sub(" ", text):
         raise NotUnderstood(text)
-    return Command(";", [Word(word.strip("'\"")) for word in words])
+    return SimpleCommand(";", [Word(word.strip("'\"")) for word in words])

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from agent_extras.terminal.pen import Pen
+from agent_extras.terminal.layout import TextLayout
 
 CHOICES = ("yes", "no", "always", "remember", "preview")  # each is typed whole, or as its first letter
 ASSENT = {"y", "yes", "yeah", "yea", "yep", "yup", "ya", "ok", "okay", "k", "sure", "fine", "allow", "approve"}
@@ -16,10 +16,12 @@ COMMAND = re.compile(r"/[a-z][\w-]*( |$)|!")  # /undo a.txt, or !ls; but not /tm
 KEY = re.compile(r"(?:^|(?<=, ))[a-z](?= = )")  # the y of "y = yes"
 
 
-def choice_rows(pen: Pen, choices: list[str]) -> list[str]:
+def choice_rows(layout: TextLayout, choices: list[str]) -> list[str]:
     """A row breaks between choices, where it can. Their keys stand out."""
-    lines = pen.pack([*(f"{choice}," for choice in choices[:-1]), choices[-1]], " ")
-    return [KEY.sub(lambda key: pen.paint(key[0], "bold magenta"), row) for line in lines for row in pen.code(line)]
+    lines = layout.pack([*(f"{choice}," for choice in choices[:-1]), choices[-1]], " ")
+    return [
+        KEY.sub(lambda key: layout.paint(key[0], "bold magenta"), row) for line in lines for row in layout.code(line)
+    ]
 
 
 def choice_in(typed: str, offered: Collection[str]) -> str | None:

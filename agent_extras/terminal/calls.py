@@ -5,7 +5,7 @@ import json
 from agent import ToolCall, ToolResult
 from agent_extras.commands import last_state
 from agent_extras.terminal.diffs import diff_rows
-from agent_extras.terminal.pen import Pen
+from agent_extras.terminal.layout import TextLayout
 
 LOOKUPS = ("read_file", "search")  # their outcome is a few words, which share the call's line
 SHELLS = ("run_command", "run_outside_sandbox")
@@ -20,8 +20,8 @@ LONGEST_LINE = 300
 class CallView:
     """One call on the screen. Each part of it is shown once, and all of a command is shown before a question."""
 
-    def __init__(self, pen: Pen, call: ToolCall) -> None:
-        self.pen = pen
+    def __init__(self, layout: TextLayout, call: ToolCall) -> None:
+        self.layout = layout
         self.call = call
         self.has_heading = False
         self.shown_diff = ""
@@ -39,15 +39,15 @@ class CallView:
 
         if self.command:
             start = "\n".join(self.command.split("\n")[:COMMAND_LINES])
-            note = self.pen.prose("● outside the sandbox", "yellow") if self.call.name != "run_command" else []
-            return note + self.pen.code(start, "bold", "$ ", "bold cyan")
+            note = self.layout.prose("● outside the sandbox", "yellow") if self.call.name != "run_command" else []
+            return note + self.layout.code(start, "bold", "$ ", "bold cyan")
 
         title = f"{self.call.name} {self.subject()}".rstrip()
-        rows = self.pen.code(title, "bold", "● ", "cyan")
-        if outcome and len(f"● {title} · {outcome}") > self.pen.size.columns:
-            return rows + self.pen.prose(outcome, "dim", "  ")
+        rows = self.layout.code(title, "bold", "● ", "cyan")
+        if outcome and len(f"● {title} · {outcome}") > self.layout.size.columns:
+            return rows + self.layout.prose(outcome, "dim", "  ")
         if outcome:
-            rows[-1] += self.pen.paint(f" · {outcome}", "dim")
+            rows[-1] += self.layout.paint(f" · {outcome}", "dim")
         return rows
 
     def subject(self) -> str:
@@ -60,22 +60,22 @@ class CallView:
 
     def before_question(self) -> list[str]:
         rest, self.unshown_lines = self.unshown_lines, []
-        return self.heading() + (self.pen.code("\n".join(rest), "bold", "  ") if rest else [])
+        return self.heading() + (self.layout.code("\n".join(rest), "bold", "  ") if rest else [])
 
     def finish(self, result: ToolResult, diff: str, refused: bool) -> list[str]:
         if self.call.name in LOOKUPS and not result.is_error and "\n" in result.text:
             outcome = self.extent(result.text)
-            return self.heading(outcome) or self.pen.prose(outcome, "dim", "  ✓ ", "green")
+            return self.heading(outcome) or self.layout.prose(outcome, "dim", "  ✓ ", "green")
 
         rows = self.heading()
         if self.unshown_lines:
-            rows += self.pen.prose(f"  … {len(self.unshown_lines):,} more lines of the command", "dim")
+            rows += self.layout.prose(f"  … {len(self.unshown_lines):,} more lines of the command", "dim")
         if refused:  # the later lines are for the model
-            return rows + self.pen.prose(shorten(result.text.partition("\n")[0]), "yellow", "  ✗ ")
+            return rows + self.layout.prose(shorten(result.text.partition("\n")[0]), "yellow", "  ✗ ")
         if self.call.name == "update_plan" and not result.is_error:
-            return rows + self.pen.prose(result.text, "", "  ")
+            return rows + self.layout.prose(result.text, "", "  ")
         if diff and diff != self.shown_diff and not result.is_error:
-            rows += diff_rows(self.pen, diff, DIFF_ROWS)
+            rows += diff_rows(self.layout, diff, DIFF_ROWS)
         return rows + self.report(result)
 
     def extent(self, text: str) -> str:
@@ -93,19 +93,19 @@ class CallView:
         """The first line, which says how it went, and the last few."""
         headline, *lines = last_state(result.text).rstrip().split("\n")
         if result.is_error:
-            rows = self.pen.prose(shorten(headline), "red", "  ✗ ")
+            rows = self.layout.prose(shorten(headline), "red", "  ✗ ")
         else:
-            rows = self.pen.prose(shorten(headline), "dim", "  ✓ ", "green")
+            rows = self.layout.prose(shorten(headline), "dim", "  ✓ ", "green")
 
         most = FAILURE_LINES if result.is_error else OUTPUT_LINES
         # Of a command that went well a glance will do, and /output has the rest.
-        is_glance = self.command and not result.is_error and self.pen.on_terminal
-        longest = self.pen.room_beside("    ") if is_glance else LONGEST_LINE
+        is_glance = self.command and not result.is_error and self.layout.on_terminal
+        longest = self.layout.room_beside("    ") if is_glance else LONGEST_LINE
         if len(lines) > most + 1:
             where = " (/output)" if self.command else ""
             lines = [f"… {len(lines) - most:,} more lines{where}", *lines[-most:]]
         for line in lines:
-            rows += self.pen.lines(shorten(line.expandtabs(4), longest), "dim", "    ")
+            rows += self.layout.lines(shorten(line.expandtabs(4), longest), "dim", "    ")
         return rows
 
 

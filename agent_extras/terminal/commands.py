@@ -87,7 +87,7 @@ class Commands:
         keys = [(typed, about) for extra, typed, about in KEYS if self.session.options.has(extra)]
 
         for name, description in [*commands, ("", ""), *keys]:
-            self.terminal.print(self.terminal.pen.prose(description, "", f"{name:<9} ", "bold"))
+            self.terminal.print(self.terminal.layout.prose(description, "", f"{name:<9} ", "bold"))
         if not self.session.options.has("drafts"):
             self.terminal.say("Ctrl-C stops the running task and keeps the conversation.", "")
 
@@ -103,16 +103,16 @@ class Commands:
         self.terminal.say(f"{level}, {'shown' if self.terminal.shows_thoughts else 'hidden'}")
 
     def diff(self, words: str) -> None:
-        pen = self.terminal.pen
+        layout = self.terminal.layout
         changes = slash.changes_for(self.session, words)
 
         summary = itertools.takewhile(lambda line: line[0], diff_lines(changes))
-        rows = [row for text, style in summary for row in pen.code(text, style)]
+        rows = [row for text, style in summary for row in layout.code(text, style)]
         for change in changes:
             if change.text:
-                rows += ["", *pen.code(f"{change.path} ({change.kind})", "bold"), *diff_rows(pen, change.text)]
+                rows += ["", *layout.code(f"{change.path} ({change.kind})", "bold"), *diff_rows(layout, change.text)]
             elif change.text is None and change.kind != "moved" and not change.path.endswith("/"):
-                rows += ["", *pen.code(f"{change.path} ({change.kind})", "bold"), "  (binary or large)"]
+                rows += ["", *layout.code(f"{change.path} ({change.kind})", "bold"), "  (binary or large)"]
         self.terminal.print_or_page(rows, self.session.agent.workspace.root)
 
     def output(self) -> None:
@@ -131,10 +131,10 @@ class Commands:
         if not newest_first:
             raise UsageError("This conversation has no task to take back.")
 
-        pen = self.terminal.pen
+        layout = self.terminal.layout
         for number, task in reversed(list(enumerate(newest_first[:TASKS_LISTED], 1))):
-            text = shorten(one_line(task.text), pen.size.columns - 5)
-            self.terminal.print([pen.paint(f"{number:>2}  ", "bold cyan") + text])
+            text = shorten(one_line(task.text), layout.size.columns - 5)
+            self.terminal.print([layout.paint(f"{number:>2}  ", "bold cyan") + text])
 
         choice = self.terminal.ask("Go back to before which task? Enter stays here. Number:")
         if not choice:
@@ -147,7 +147,7 @@ class Commands:
     def ask_about_files(self) -> str:
         with self.terminal.dialogue() as dialogue:
             while dialogue and self.session.undoer:
-                typed = dialogue.read("Go back?", choice_rows(dialogue.pen, REWIND_CHOICES), REWIND_ANSWERS)
+                typed = dialogue.read("Go back?", choice_rows(dialogue.layout, REWIND_CHOICES), REWIND_ANSWERS)
                 if choice := choice_in(typed, REWIND_ANSWERS):
                     return choice
         return "keep"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from agent_extras.terminal.pen import Pen
+from agent_extras.terminal.layout import TextLayout
 
 HUNK_START = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")  # @@ -10,7 +10,8 @@
 STYLES = {"+": "green", "-": "red", " ": "dim"}
@@ -28,7 +28,7 @@ def numbered(diff: str) -> Iterator[tuple[int | None, str]]:
             yield None, line
 
 
-def diff_rows(pen: Pen, diff: str, most: int | None = None) -> list[str]:
+def diff_rows(layout: TextLayout, diff: str, most: int | None = None) -> list[str]:
     """The whole diff, or about `most` rows of it and a note on the rest."""
     lines = list(numbered(diff)) if diff else []
     digits = len(str(max((number or 0 for number, _ in lines), default=0)))
@@ -36,16 +36,16 @@ def diff_rows(pen: Pen, diff: str, most: int | None = None) -> list[str]:
     rows: list[str] = []
     for shown, (number, line) in enumerate(lines):
         if most and len(rows) >= most and len(lines) - shown > 1:
-            return rows + pen.prose(f"  … {len(lines) - shown:,} more lines (/diff)", "dim")
+            return rows + layout.prose(f"  … {len(lines) - shown:,} more lines (/diff)", "dim")
         if most and len(line) > 300:
             line = line[:300] + "…"
 
         if number is None:
-            rows += pen.code(line, "dim", " " * (digits + 1))
+            rows += layout.code(line, "dim", " " * (digits + 1))
             continue
         sign = line[0]
-        first, *others = pen.code(line[1:], STYLES[sign], " " * (digits + 4))
-        gutter = pen.paint(f"  {number:>{digits}} ", "dim") + pen.paint(sign, STYLES[sign])
-        continued = pen.paint("↳".rjust(digits + 4), "dim")
+        first, *others = layout.code(line[1:], STYLES[sign], " " * (digits + 4))
+        gutter = layout.paint(f"  {number:>{digits}} ", "dim") + layout.paint(sign, STYLES[sign])
+        continued = layout.paint("↳".rjust(digits + 4), "dim")
         rows += [gutter + first[digits + 4 :], *(continued + row[digits + 4 :] for row in others)]
     return rows

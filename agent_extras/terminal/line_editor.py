@@ -16,7 +16,7 @@ from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
 from agent import printable
-from agent_extras.conversations.recall import load_recall, store_recall
+from agent_extras.conversations.input_history import load_input_history, store_input
 from agent_extras.permissions import MODES
 from agent_extras.session.session import Session
 from agent_extras.terminal.status import status_line
@@ -31,7 +31,7 @@ MENTION_SO_FAR = re.compile(r'(?:^|\s)@("[^"]*"?[^\s"]*|\S*)$')  # see @src/ma, 
 def make_prompt(session: Session, commands: Commands) -> PromptSession[str]:
     options = session.options
     recalls = options.has("conversations") and not options.no_save
-    history = Recall(session.redact) if recalls else InMemoryHistory()
+    history = InputHistory(session.redact) if recalls else InMemoryHistory()
     prompt: PromptSession[str] = PromptSession(
         "> ", output=create_output(sys.stderr), history=history, enable_suspend=True
     )
@@ -88,13 +88,13 @@ class Completions(Completer):
                 yield printable(folder + slash + entry.name) + ("/" if os.path.isdir(entry) else "")
 
 
-class Recall(InMemoryHistory):
+class InputHistory(InMemoryHistory):
     """What the Up key brings back."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
-        super().__init__(load_recall())
+        super().__init__(load_input_history())
         self.redact = redact
 
     def store_string(self, string: str) -> None:
         super().store_string(string)
-        store_recall(string, self.redact)
+        store_input(string, self.redact)

@@ -20,9 +20,9 @@ from prompt_toolkit.layout.processors import BeforeInput
 
 from agent import printable
 from agent_extras.terminal.footer import Activity
+from agent_extras.terminal.layout import TextLayout
 from agent_extras.terminal.line_mode import PAUSE_SECONDS
 from agent_extras.terminal.live_area import LiveArea, Rows, suspend
-from agent_extras.terminal.pen import Pen
 
 WAKE_SECONDS = 0.2  # a signal that another thread has taken does not wake the main one
 
@@ -50,9 +50,9 @@ class OpenQuestion:
 class LiveInput:
     """The main thread calls read_line and ask, and does the work. All else runs on the area's thread."""
 
-    def __init__(self, prompt: PromptSession[str], pen: Pen, activity: Activity, work: Work) -> None:
+    def __init__(self, prompt: PromptSession[str], layout: TextLayout, activity: Activity, work: Work) -> None:
         self.app = prompt.app
-        self.pen = pen
+        self.layout = layout
         self.activity = activity
         self.work = work
         self.area = LiveArea(self.app, is_moving=lambda: self.busy, on_closed=self.close)
@@ -152,16 +152,16 @@ class LiveInput:
     def question_rows(self) -> list[str]:
         question = self.question
         draft = f"Your draft is kept, and typing on continues it: {self.draft.text[-200:]}"
-        return ["", *(self.pen.prose(draft, "dim") if self.draft.text else []), *(question.rows if question else [])]
+        return ["", *(self.layout.prose(draft, "dim") if self.draft.text else []), *(question.rows if question else [])]
 
     def activity_rows(self) -> list[str]:
-        rows = [self.pen.paint(line, "dim") for line in self.activity.lines()]
+        rows = [self.layout.paint(line, "dim") for line in self.activity.lines()]
         if rows:
-            rows[-1] += self.pen.paint(" · Esc stops", "dim")
+            rows[-1] += self.layout.paint(" · Esc stops", "dim")
         if self.question:
-            rows = self.pen.prose("A question waits for a pause in your typing.", "yellow")
+            rows = self.layout.prose("A question waits for a pause in your typing.", "yellow")
         for message in [*self.work.waiting(), *filter(None, list(self.entered))]:
-            rows.append(self.pen.paint("waiting: ", "dim") + " ".join(printable(message).split()))
+            rows.append(self.layout.paint("waiting: ", "dim") + " ".join(printable(message).split()))
         return [*rows, ""] if self.activity.output else ["", *rows]
 
     def is_asking(self) -> bool:
@@ -242,7 +242,7 @@ class LiveInput:
 
     def abandon_draft(self) -> None:
         if self.draft.text:
-            self.area.write("\n".join([*self.pen.prose(self.draft.text, "dim", "> "), ""]))
+            self.area.write("\n".join([*self.layout.prose(self.draft.text, "dim", "> "), ""]))
             self.draft.reset(append_to_history=False)
 
     def make_keys(self) -> KeyBindings:

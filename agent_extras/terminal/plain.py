@@ -27,9 +27,9 @@ class PlainTranscript(Transcript):
     def show_request(self, request: Request, dialogue: Dialogue) -> str:
         from agent_extras.files.diffs import diff_style
 
-        rows = dialogue.pen.code(request.title, "bold")
+        rows = dialogue.layout.code(request.title, "bold")
         for line in request.detail.removesuffix("\n").split("\n"):
-            rows += dialogue.pen.code(line, diff_style(line) if request.kind == "edit" else "")
+            rows += dialogue.layout.code(line, diff_style(line) if request.kind == "edit" else "")
         dialogue.print(rows)
         return ""
 

@@ -56,8 +56,8 @@ class Person(FrontEnd):
             is_steered = question.request.changes and bool(self.app.session.waiting)
             return is_steered or self.app.agent.workspace.cancelled.is_set()
 
-        rows = dialogue.pen.code(title, "bold") if title else []
-        rows += choice_rows(dialogue.pen, choices_for(question))
+        rows = dialogue.layout.code(title, "bold") if title else []
+        rows += choice_rows(dialogue.layout, choices_for(question))
 
         typed = dialogue.read("Allow?", rows, CHOICES, is_moot)
         self.app.session.agent.stop_if_cancelled()
@@ -89,12 +89,12 @@ class Person(FrontEnd):
         return None
 
     def preview(self, question: Question, dialogue: Dialogue) -> None:
-        from agent_extras.sandbox import CannotRehearse
+        from agent_extras.sandbox import CannotPreview
 
         try:
-            with self.terminal.working("Rehearsing"):
+            with self.terminal.working("Previewing"):
                 lines = self.app.session.preview(question.request).lines()
-        except CannotRehearse as error:
+        except CannotPreview as error:
             lines = [(f"There is no preview, and nothing has run. {error}", "bold")]
 
         for text, style in lines:

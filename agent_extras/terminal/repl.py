@@ -53,21 +53,21 @@ class Repl:
         conversation = self.session.conversation
         if conversation.is_saved and not self.app.is_signalled():
             ways = ["To carry on: gemloop -c,", f"or gemloop --resume {conversation.id[-SHORT_ID:]}"]
-            self.terminal.say("\n".join(self.terminal.pen.pack(ways, " ")))
+            self.terminal.say("\n".join(self.terminal.layout.pack(ways, " ")))
 
     # Reading
 
     def open_input(self, stack: ExitStack) -> Callable[[], str]:
         """Returns the function that reads a line."""
-        if self.terminal.pen.on_terminal and not self.terminal.pen.draws:
+        if self.terminal.layout.on_terminal and not self.terminal.layout.draws:
             self.loader.start()
             return self.read_without_editing
 
         prompt = self.app.make_prompt()
         prompt.app.after_render += self.load_once
 
-        if self.session.options.has("drafts") and self.terminal.pen.draws:
-            live = self.terminal.live = LiveInput(prompt, self.terminal.pen, self.terminal.activity, self)
+        if self.session.options.has("drafts") and self.terminal.layout.draws:
+            live = self.terminal.live = LiveInput(prompt, self.terminal.layout, self.terminal.activity, self)
             stack.enter_context(live.area.shown())
             return live.read_line
 
@@ -131,7 +131,7 @@ class Repl:
 
         with self.terminal.dialogue() as dialogue, self.app.interrupts.stoppable(), suppress(KeyboardInterrupt):
             while dialogue and not is_moot():
-                rows = choice_rows(dialogue.pen, PLAN_CHOICES)
+                rows = choice_rows(dialogue.layout, PLAN_CHOICES)
                 typed = dialogue.read("Carry out this plan?", rows, PLAN_ANSWERS, is_moot)
 
                 choice = choice_in(typed, PLAN_ANSWERS)

@@ -44,9 +44,9 @@ def choose_conversation(session: Session, screen: Transcript) -> str:
     if not (saved := list_saved(root, LISTED)):
         raise UsageError("This workspace has no saved conversation.")
 
-    width = screen.pen.size.columns if screen.pen.on_terminal else 120
+    width = screen.layout.size.columns if screen.layout.on_terminal else 120
     for number, summary in enumerate(saved, 1):
-        screen.print([screen.pen.paint(f"{number:>2}  ", "bold cyan") + summary.label(width - 5)])
+        screen.print([screen.layout.paint(f"{number:>2}  ", "bold cyan") + summary.label(width - 5)])
     if older := len(saved_files(root)) - len(saved):
         screen.say(f"There are {older} older ones, with the numbers that follow.")
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from agent import Terminal, open_terminal, printable
 from agent_extras.terminal.answers import choice_in, is_near_miss
 from agent_extras.terminal.footer import Activity, Spinner
+from agent_extras.terminal.layout import TextLayout, can_draw_on
 from agent_extras.terminal.line_mode import take_typing
-from agent_extras.terminal.pen import Pen, can_draw_on
 
 if TYPE_CHECKING:
     from agent_extras.terminal.live_input import LiveInput
@@ -23,11 +23,11 @@ class Screen(Terminal):
     """The model's text goes to stdout, and all else to stderr."""
 
     def __init__(self, markdown: bool, bell: bool) -> None:
-        self.pen = Pen(sys.stderr)
+        self.layout = TextLayout(sys.stderr)
         self.activity = Activity()
         self.live: LiveInput | None = None
-        self.spinner = Spinner(self.activity) if self.pen.draws else None
-        self.has_bell = bell and self.pen.draws
+        self.spinner = Spinner(self.activity) if self.layout.draws else None
+        self.has_bell = bell and self.layout.draws
         self.has_markdown = markdown and can_draw_on(sys.stdout)
         self.markdown: MarkdownStream | None = None  # of the reply under way
         self.mid_line = False
@@ -58,16 +58,16 @@ class Screen(Terminal):
             self.write("\n")
 
     def print(self, rows: Iterable[str]) -> None:
-        """Rows that a Pen has made."""
+        """Rows that a TextLayout has made."""
         if text := "".join(f"{row}\n" for row in rows):
             self.settle()
             print(text, end="", file=sys.stderr, flush=True)
 
     def say(self, text: str, style: str = "dim") -> None:
-        self.print(self.pen.prose(text, style))
+        self.print(self.layout.prose(text, style))
 
     def print_or_page(self, rows: list[str], root: Path) -> None:
-        if len(rows) >= self.pen.size.lines - 2 and self.pen.draws and sys.stdout.isatty():
+        if len(rows) >= self.layout.size.lines - 2 and self.layout.draws and sys.stdout.isatty():
             from agent_extras.terminal.pager import page
 
             with self.handed_over():
@@ -88,8 +88,8 @@ class Screen(Terminal):
 
     def ring(self) -> None:
         if self.has_bell:
-            self.pen.stream.write("\a")
-            self.pen.stream.flush()
+            self.layout.stream.write("\a")
+            self.layout.stream.flush()
 
     @contextmanager
     def working(self, label: str) -> Iterator[None]:
@@ -113,12 +113,12 @@ class Screen(Terminal):
         with self.dialogue() as dialogue:
             if not dialogue:
                 return None
-            dialogue.print(dialogue.pen.code(title, "bold") if title else [])
-            dialogue.print(dialogue.pen.code(detail.removesuffix("\n")) if detail else [])
+            dialogue.print(dialogue.layout.code(title, "bold") if title else [])
+            dialogue.print(dialogue.layout.code(detail.removesuffix("\n")) if detail else [])
 
             # Only the question's end shares a line with the answer. The rest is broken between words.
-            *rows, label = Pen(dialogue.pen.stream, styled=False).prose(printable(question, exact=True))
-            dialogue.print([dialogue.pen.paint(row, "bold") for row in rows])
+            *rows, label = TextLayout(dialogue.layout.stream, styled=False).prose(printable(question, exact=True))
+            dialogue.print([dialogue.layout.paint(row, "bold") for row in rows])
             return dialogue.read(label, [], answers)
 
     def agrees(self, question: str, title: str = "", detail: str = "") -> bool:
@@ -134,39 +134,39 @@ class Screen(Terminal):
     def dialogue(self) -> Iterator["Dialogue | None"]:
         """None if there is nobody to ask."""
         with ExitStack() as stack:
-            pen = self.pen
+            layout = self.layout
             if not self.live:
                 if not (stream := open_terminal("w")):
                     yield None
                     return
                 stack.enter_context(stream)
-                pen = self.pen if self.pen.on_terminal else Pen(stream)
+                layout = self.layout if self.layout.on_terminal else TextLayout(stream)
 
             self.settle()
             stack.callback(self.activity.begin, self.activity.label)
             self.activity.begin("")
             if self.spinner:
                 self.spinner.erase()
-            yield Dialogue(self, pen)
+            yield Dialogue(self, layout)
 
 
 class Dialogue:
     """A way to the person, wherever stdin and stderr have been redirected to."""
 
-    def __init__(self, screen: Screen, pen: Pen) -> None:
+    def __init__(self, screen: Screen, layout: TextLayout) -> None:
         self.screen = screen
-        self.pen = pen
-        self.shares_the_screen = pen is screen.pen  # so the person has seen what went to stderr
+        self.layout = layout
+        self.shares_the_screen = layout is screen.layout  # so the person has seen what went to stderr
 
     def print(self, rows: list[str]) -> None:
         if self.shares_the_screen:
             self.screen.print(rows)
         else:
-            self.pen.stream.writelines(f"{row}\n" for row in rows)
-            self.pen.stream.flush()
+            self.layout.stream.writelines(f"{row}\n" for row in rows)
+            self.layout.stream.flush()
 
     def say(self, text: str, style: str = "dim") -> None:
-        self.print(self.pen.prose(text, style))
+        self.print(self.layout.prose(text, style))
 
     def read(
         self, label: str, rows: list[str], answers: Sequence[str] = (), is_moot: Callable[[], bool] = lambda: False

@@ -8,7 +8,7 @@ from agent_extras.session.events import STOPS, Steer
 from agent_extras.session.session_agent import CallRecord
 from agent_extras.terminal.calls import LOOKUPS, CallView
 from agent_extras.terminal.diffs import diff_rows
-from agent_extras.terminal.pen import BAR
+from agent_extras.terminal.layout import BAR
 from agent_extras.terminal.screen import Dialogue, Screen
 from tools import Request
 
@@ -52,11 +52,11 @@ class Transcript(Screen):
     def show_message(self, text: str) -> None:
         """Something that the person has sent."""
         self.begin_block("message", always=True)
-        self.print(self.pen.prose(text, "bold", "> ", "bold magenta"))
+        self.print(self.layout.prose(text, "bold", "> ", "bold magenta"))
 
     def begin_block(self, kind: str, always: bool = False) -> None:
         """An empty line comes between things of different kinds."""
-        if (always or kind != self.block) and self.block and self.pen.on_terminal:
+        if (always or kind != self.block) and self.block and self.layout.on_terminal:
             self.print([""])
         self.block = kind
 
@@ -75,7 +75,7 @@ class Transcript(Screen):
     def show_notice(self, notice: Notice) -> None:
         if not self.call:
             self.begin_block("notice")
-        self.print(self.pen.prose(notice.text, "yellow", "  " if self.call and self.pen.on_terminal else ""))
+        self.print(self.layout.prose(notice.text, "yellow", "  " if self.call and self.layout.on_terminal else ""))
         if notice.wait:
             self.activity.begin("Waiting", notice.wait)
         elif not self.call:
@@ -85,25 +85,25 @@ class Transcript(Screen):
         is_lookup = call.name in LOOKUPS
         self.settle()
         self.begin_block("lookup" if is_lookup else "call", always=not is_lookup)
-        self.call = CallView(self.pen, call)
+        self.call = CallView(self.layout, call)
         self.print(self.call.start())
         self.activity.begin("Running" if self.call.has_heading else f"{call.name} {self.call.subject()}")
 
     def end_call(self, result: ToolResult, record: CallRecord | None) -> None:
-        view = self.call or CallView(self.pen, ToolCall(result.id, result.name, {}))
+        view = self.call or CallView(self.layout, ToolCall(result.id, result.name, {}))
         self.call = None
         self.activity.begin("Thinking")
         self.print(view.finish(result, diff_of(record), refused=bool(record and record.refused)))
 
     def show_request(self, request: Request, dialogue: Dialogue) -> str:
         """Show whatever of it is not yet on the screen. Returns a title for the question, if one is still due."""
-        pen = dialogue.pen
+        layout = dialogue.layout
         view = self.call if dialogue.shares_the_screen else None
         if view:
             self.print(view.before_question())
 
         if request.kind == "edit":
-            dialogue.print(diff_rows(pen, request.detail))
+            dialogue.print(diff_rows(layout, request.detail))
             if view:
                 view.shown_diff = request.detail
             return request.title
@@ -111,21 +111,23 @@ class Transcript(Screen):
         if view and view.command and request.detail == view.command:
             return "" if request.kind == "command" else request.title
 
-        dialogue.print(pen.code(request.title, "bold") + pen.code(request.detail.removesuffix("\n")))
+        dialogue.print(layout.code(request.title, "bold") + layout.code(request.detail.removesuffix("\n")))
         return ""
 
     def show_receipt(self, result: Result) -> None:
         self.activity.begin("")
         if self.call:  # it was stopped
-            self.print(self.call.heading() + self.pen.prose("stopped", "yellow", "  ✗ "))
+            self.print(self.call.heading() + self.layout.prose("stopped", "yellow", "  ✗ "))
             self.call = None
 
         self.settle()
         self.begin_block("receipt", always=True)
-        bar = BAR if self.pen.on_terminal else ""
+        bar = BAR if self.layout.on_terminal else ""
         for line in receipt_lines(result.extra) if self.has_receipt else []:
-            self.print(self.pen.prose(line, "", bar, "cyan"))
-        self.print(self.pen.prose(self.statistics(result), "dim" if result.stop == "done" else "yellow", bar, "cyan"))
+            self.print(self.layout.prose(line, "", bar, "cyan"))
+        self.print(
+            self.layout.prose(self.statistics(result), "dim" if result.stop == "done" else "yellow", bar, "cyan")
+        )
 
     def statistics(self, result: Result) -> str:
         stats = result.stats
@@ -139,7 +141,7 @@ class Transcript(Screen):
         ]
         if self.has_receipt and isinstance(cost := result.extra.get("cost_usd"), int | float):
             facts.append(f"${cost:.4f}")
-        return "\n".join(self.pen.pack(facts, " · ", margin=2))
+        return "\n".join(self.layout.pack(facts, " · ", margin=2))
 
 
 def diff_of(record: CallRecord | None) -> str:

@@ -1,14 +1,14 @@
 """Undo, redo and diffs, for what commands changed as well as for edits.
 
 service      the class Undo, which a session uses, and reports, which it gets back
-recording    recorder -> calls -> snapshots -> survey, with cover and outside for what is not covered
+recording    recorder -> calls -> snapshots -> scan, with coverage and outside for what is not covered
 going back   history -> reversing -> restoring -> disk
 showing      describing -> changes
-on disk      ledger -> tasks, store and states, with upkeep to prune them
+on disk      ledger -> tasks, store and states, with pruning to prune them
 """
 
 from agent_extras.undo.changes import FileDiff, diff_lines, some_of
-from agent_extras.undo.reports import Cover, Outcome, TaskChanges
+from agent_extras.undo.reports import Coverage, Outcome, TaskChanges
 from agent_extras.undo.service import Undo
 
-__all__ = ["Cover", "FileDiff", "Outcome", "TaskChanges", "Undo", "diff_lines", "some_of"]
+__all__ = ["Coverage", "FileDiff", "Outcome", "TaskChanges", "Undo", "diff_lines", "some_of"]

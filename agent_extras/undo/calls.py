@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from agent_extras.undo.snapshots import Snapshot
-from agent_extras.undo.states import EMPTY, Change, LeftOut, State, States, differences, state_from_json
+from agent_extras.undo.states import EMPTY, LeftOut, State, States, Transition, differences, state_from_json
 from agent_extras.undo.store import Store, lock, open_private, write_all
-from agent_extras.undo.tasks import Task
+from agent_extras.undo.tasks import TaskRecord
 
 
 @dataclass(eq=False)
 class Call:
-    task: Task
+    task: TaskRecord
     paths: list[str] | None  # what an edit can change; None for a call that can change anything
     before: States = field(default_factory=dict)
     began: int = 0  # by the disk's clock, with which files are stamped
@@ -63,7 +63,7 @@ class Call:
         elif self.paths is None or path in self.paths:
             self.before[path] = state
 
-    def changes(self, after: Snapshot) -> dict[str, Change]:
+    def changes(self, after: Snapshot) -> dict[str, Transition]:
         """What differs from the start, but for new caches, which are nobody's work."""
         changes = differences(self.before, after.states)
         moved = {before.content for before, _ in changes.values() if before}
@@ -73,12 +73,12 @@ class Call:
 
         return {path: change for path, change in changes.items() if change.before or not is_new_cache(change.after)}
 
-    def arrivals(self, changes: dict[str, Change], after: Snapshot) -> set[str]:
+    def arrivals(self, changes: dict[str, Transition], after: Snapshot) -> set[str]:
         """New contents that are older than the call. They were moved or unpacked here, and may be the only copy."""
         old_contents = {
             state.content
             for path, (_, state) in changes.items()
-            if state and state.is_blob and after.survey.found[path].st_mtime_ns < self.began
+            if state and state.is_blob and after.scan.found[path].st_mtime_ns < self.began
         }
         if not old_contents:
             return set()
@@ -98,7 +98,7 @@ def others_calls(store: Store, own: list[Call]) -> list[str]:
 def abandoned_calls(store: Store, own: list[Call]) -> Iterator[tuple[Call, bool]]:
     """Each call that was cut short, and whether its starting state is known."""
     for file in others_calls(store, own):
-        task = Task(os.path.basename(file).partition("-")[0], "a task that could not be recorded")
+        task = TaskRecord(os.path.basename(file).partition("-")[0], "a task that could not be recorded")
         if not task.id.isdecimal():
             continue
 

@@ -8,16 +8,16 @@ from agent_extras.files.diffs import unified_diff
 from agent_extras.files.text import decode
 from agent_extras.undo.changes import FileDiff, Kind, in_reading_order, pair_moves, some_of
 from agent_extras.undo.reports import TaskChanges
-from agent_extras.undo.states import EMPTY, Change, LeftOut, State, States, in_sight
+from agent_extras.undo.states import EMPTY, LeftOut, State, States, Transition, in_sight
 from agent_extras.undo.store import Store
-from agent_extras.undo.tasks import Task
+from agent_extras.undo.tasks import TaskRecord
 
 FILES_COUNTED = 200
 LARGEST_DIFFED = 1_000_000
 MOST_LINES_ALIGNED = 20_000
 
 
-def task_changes(store: Store, task: Task) -> TaskChanges:
+def task_changes(store: Store, task: TaskRecord) -> TaskChanges:
     seen = in_sight(task.paths)
     counts = line_counts(store, seen)
     changes = describe(store, seen)
@@ -38,7 +38,7 @@ def unwatched_folders(states: States) -> list[str]:
     return sorted(path for path, state in states.items() if state.left_out not in harmless and state.is_folder)
 
 
-def moves_in(changes: dict[str, Change]) -> dict[str, str]:
+def moves_in(changes: dict[str, Transition]) -> dict[str, str]:
     """The old path for each new one."""
     deleted = {}
     created = {}
@@ -59,11 +59,11 @@ def has_content(state: State | None) -> bool:
     return bool(state and state.content)
 
 
-def is_file(change: Change) -> bool:
+def is_file(change: Transition) -> bool:
     return any(state and not state.is_folder for state in change)
 
 
-def describe(store: Store, changes: dict[str, Change]) -> list[FileDiff]:
+def describe(store: Store, changes: dict[str, Transition]) -> list[FileDiff]:
     moves = moves_in(changes)
     moved_away = set(moves.values())
     parents = {posixpath.dirname(path) for path in changes}
@@ -80,7 +80,7 @@ def describe(store: Store, changes: dict[str, Change]) -> list[FileDiff]:
             continue  # what is in a new or deleted folder speaks for it
 
         slash = "/" if state.is_folder else ""
-        diff = FileDiff(kind_of(Change(before, after)), path + slash)
+        diff = FileDiff(kind_of(Transition(before, after)), path + slash)
         if before and after and stat.S_IFMT(before.mode) == stat.S_IFMT(after.mode) and before.mode != after.mode:
             diff.modes = (stat.S_IMODE(before.mode), stat.S_IMODE(after.mode))
 
@@ -97,7 +97,7 @@ def describe(store: Store, changes: dict[str, Change]) -> list[FileDiff]:
     return in_reading_order(diffs)
 
 
-def kind_of(change: Change) -> Kind:
+def kind_of(change: Transition) -> Kind:
     before, after = change
     if before and after and before.is_watched_folder and after.is_unreadable_folder:
         return "edited"
@@ -108,7 +108,7 @@ def kind_of(change: Change) -> Kind:
     return "edited"
 
 
-def contents_of(store: Store, change: Change) -> tuple[bytes, bytes] | None:
+def contents_of(store: Store, change: Transition) -> tuple[bytes, bytes] | None:
     """The bytes before and after, if the store has both."""
     if not is_file(change) or any(state and state.left_out for state in change):
         return None
@@ -117,7 +117,7 @@ def contents_of(store: Store, change: Change) -> tuple[bytes, bytes] | None:
     return None if before is None or after is None else (before, after)
 
 
-def line_counts(store: Store, changes: dict[str, Change]) -> dict[str, tuple[int, int]]:
+def line_counts(store: Store, changes: dict[str, Transition]) -> dict[str, tuple[int, int]]:
     counts = {}
     for path in sorted(path for path, change in changes.items() if is_file(change))[:FILES_COUNTED]:
         contents = contents_of(store, changes[path])
@@ -150,7 +150,7 @@ def count_common(old: list[bytes], new: list[bytes]) -> int:
     return len(old) - unmatched.bit_count()
 
 
-def describe_with_text(store: Store, changes: dict[str, Change]) -> list[FileDiff]:
+def describe_with_text(store: Store, changes: dict[str, Transition]) -> list[FileDiff]:
     diffs = describe(store, in_sight(changes))
     for diff in diffs:
         if diff.kind == "moved" or diff.path not in changes:

@@ -11,11 +11,11 @@ from agent import UsageError
 from agent_extras.undo.changes import FileDiff, some_of
 from agent_extras.undo.describing import describe_with_text, is_file
 from agent_extras.undo.ledger import Ledger, despite_interrupt
+from agent_extras.undo.pruning import adopt_git_store, oldest_id_kept
 from agent_extras.undo.recorder import head_of
 from agent_extras.undo.reports import Action, Agrees, Outcome
 from agent_extras.undo.reversing import is_at_or_below, left_to_undo, redo_task, select, undo_task
-from agent_extras.undo.tasks import Task
-from agent_extras.undo.upkeep import adopt_git_store, oldest_id_kept
+from agent_extras.undo.tasks import TaskRecord
 
 STILL_RUNNING = "Nothing was changed: a call is still running in this workspace. Try again when it has ended."
 
@@ -86,7 +86,7 @@ class History:
         tasks = [task for task in self.load(ids) if task.last_undone_at and task.last_undone_at >= since]
         return self.carry_out("redo", tasks, agrees, lambda task: redo_task(self.ledger, task, since))
 
-    def last_undone(self) -> list[Task]:
+    def last_undone(self) -> list[TaskRecord]:
         """The tasks that a redo would concern. An undo of paths can span several."""
         return self.find(next_to_redo) or []
 
@@ -96,7 +96,7 @@ class History:
         return any(not self.load([task_id]) for task_id in ids if task_id.isdecimal() and int(task_id) < oldest)
 
     def carry_out(
-        self, action: Action, tasks: list[Task], agrees: Agrees, work: Callable[[Task], Outcome]
+        self, action: Action, tasks: list[TaskRecord], agrees: Agrees, work: Callable[[TaskRecord], Outcome]
     ) -> list[Outcome]:
         if not tasks:
             return []
@@ -121,14 +121,14 @@ class History:
                     break  # the tasks must be taken in order
         return outcomes
 
-    def find(self, choose: Callable[[Iterable[Task]], T]) -> T | None:
+    def find(self, choose: Callable[[Iterable[TaskRecord]], T]) -> T | None:
         if not os.path.isdir(self.ledger.store.folder) and not self.ledger.unsaved:
             return None
         with self.ledger.opened():
             adopt_git_store(self.ledger)
             return choose(self.ledger.newest_first())
 
-    def load(self, ids: Iterable[str]) -> list[Task]:
+    def load(self, ids: Iterable[str]) -> list[TaskRecord]:
         """Oldest first."""
         valid = {task_id for task_id in ids if task_id.isdecimal()}
         tasks = self.find(lambda _: [task for task in map(self.ledger.load, valid) if task]) or []
@@ -164,22 +164,22 @@ class History:
             last = self.find(next_to_undo)
             shares = {last.id: []} if last else {}
 
-        net = Task("0", "")
+        net = TaskRecord("0", "")
         for task in self.load(shares):
             for path, change in left_to_undo(task, shares[task.id]).items():
                 net.add(path, change)
         return describe_with_text(self.ledger.store, select(net.paths, places) if places else net.paths)
 
 
-def is_undoable(task: Task) -> bool:
+def is_undoable(task: TaskRecord) -> bool:
     return not task.undone or bool(task.unfinished)
 
 
-def next_to_undo(newest_first: Iterable[Task]) -> Task | None:
+def next_to_undo(newest_first: Iterable[TaskRecord]) -> TaskRecord | None:
     return next(filter(is_undoable, newest_first), None)
 
 
-def last_to_change(newest_first: Iterable[Task], places: Sequence[str]) -> dict[str, list[str]]:
+def last_to_change(newest_first: Iterable[TaskRecord], places: Sequence[str]) -> dict[str, list[str]]:
     """By a task's ID, those of the places that no later task has changed."""
     shares = {}
     remaining = list(places)
@@ -207,8 +207,8 @@ def combined(outcomes: list[Outcome]) -> Outcome:
     return first
 
 
-def next_to_redo(newest_first: Iterable[Task]) -> list[Task]:
-    tasks: list[Task] = []
+def next_to_redo(newest_first: Iterable[TaskRecord]) -> list[TaskRecord]:
+    tasks: list[TaskRecord] = []
     try:
         tasks.extend(newest_first)
     except UsageError:

@@ -10,11 +10,11 @@ from typing import TypeVar
 from agent import UsageError
 from agent_extras.undo import tasks
 from agent_extras.undo.calls import Call, abandoned_calls, others_calls
+from agent_extras.undo.scan import CannotWatch, Scanner
 from agent_extras.undo.snapshots import Capture, Index, Snapshot
-from agent_extras.undo.states import Change
+from agent_extras.undo.states import Transition
 from agent_extras.undo.store import Store
-from agent_extras.undo.survey import CannotWatch, Surveyor
-from agent_extras.undo.tasks import Task
+from agent_extras.undo.tasks import TaskRecord
 
 NOT_RECORDED = "a call ran while the undo store could not be written"
 
@@ -26,10 +26,10 @@ class Ledger:
         self.root = root
         self.store = Store(root)
         self.index = Index(self.store)
-        self.surveyor = Surveyor(root)
+        self.scanner = Scanner(root)
         self.mutex = threading.RLock()
         self.running: list[Call] = []  # several, if sub-agents are at work
-        self.unsaved: dict[str, Task] = {}
+        self.unsaved: dict[str, TaskRecord] = {}
         self.unsaved_calls: list[Call] = []  # their files stay, so that a later process can finish the record
 
     @contextmanager
@@ -56,8 +56,8 @@ class Ledger:
     def look(self, paths: list[str] | None = None) -> Snapshot:
         """Store and describe these paths, or else the whole workspace, which may raise CannotWatch."""
         if paths is None:
-            return Capture(self.store, self.index, self.surveyor.survey()).of_workspace()
-        return Capture(self.store, self.index, self.surveyor.survey_paths(paths)).of_paths()
+            return Capture(self.store, self.index, self.scanner.scan()).of_workspace()
+        return Capture(self.store, self.index, self.scanner.scan_paths(paths)).of_paths()
 
     def look_after(self, call: Call) -> Snapshot:
         try:
@@ -66,9 +66,9 @@ class Ledger:
             # The call has made the workspace too large. What it did to the old files is still worth having.
             call.task.unknown.add(str(reason))
             left_out = {path: state for path, state in call.before.items() if state.is_folder and state.left_out}
-            survey = self.surveyor.survey_paths(call.before.keys() - left_out.keys())
-            survey.left_out = {path: state for path, state in left_out.items() if (self.root / path).exists()}
-            return Capture(self.store, self.index, survey).of_workspace()
+            scan = self.scanner.scan_paths(call.before.keys() - left_out.keys())
+            scan.left_out = {path: state for path, state in left_out.items() if (self.root / path).exists()}
+            return Capture(self.store, self.index, scan).of_workspace()
 
     def abandon(self, call: Call) -> None:
         """Leave its record to whoever next opens the store."""
@@ -83,14 +83,14 @@ class Ledger:
             task.unknown.add(NOT_RECORDED)
 
         if call.paths is None:  # folders are judged as they were then, whatever the ignore rules say now
-            self.surveyor.judge_as_in(call.before)
+            self.scanner.skip_as_in(call.before)
 
         for path, change in call.changes(self.look_after(call)).items():
             if task.add(path, change):
                 task.unsure.add(path)
         self.save(task, call)
 
-    def save(self, task: Task, call: Call | None = None) -> OSError | None:
+    def save(self, task: TaskRecord, call: Call | None = None) -> OSError | None:
         """Returns what went wrong. The task is then held in memory, and saved as soon as that works."""
         self.unsaved[task.id] = task
         if call:
@@ -98,7 +98,7 @@ class Ledger:
             self.unsaved_calls.append(call)
         return self.flush()
 
-    def save_edit(self, task: Task, call: Call, changes: dict[str, Change]) -> OSError | None:
+    def save_edit(self, task: TaskRecord, call: Call, changes: dict[str, Transition]) -> OSError | None:
         """Like `save`, for a call that has added only these changes to the task."""
         if task.id not in self.unsaved:
             with suppress(OSError):  # as when the task has no record yet
@@ -119,12 +119,12 @@ class Ledger:
             self.unsaved_calls.pop().close()
         return None
 
-    def load(self, task_id: str) -> Task | None:
+    def load(self, task_id: str) -> TaskRecord | None:
         return self.unsaved.get(task_id) or tasks.load(self.store, task_id)
 
-    def newest_first(self) -> Iterator[Task]:
+    def newest_first(self) -> Iterator[TaskRecord]:
         """A record that cannot be read raises UsageError only when its turn comes."""
-        records: list[tuple[int, Task | UsageError]] = []
+        records: list[tuple[int, TaskRecord | UsageError]] = []
         for task_id in {*tasks.task_ids(self.store), *self.unsaved}:
             try:
                 task = self.load(task_id)

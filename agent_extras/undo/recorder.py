@@ -10,16 +10,16 @@ from agent_extras.files.repositories import repository_top
 from agent_extras.programs import git
 from agent_extras.undo.calls import Call
 from agent_extras.undo.changes import some_of
-from agent_extras.undo.cover import at_risk, cannot_write, covers, not_yet
+from agent_extras.undo.coverage import at_risk, cannot_write, covers, not_yet
 from agent_extras.undo.describing import task_changes, unwatched_folders
 from agent_extras.undo.ledger import Ledger, despite_interrupt
 from agent_extras.undo.outside import Outside, may_leave_a_process
-from agent_extras.undo.reports import IN_THE_BACKGROUND, Cover, TaskChanges
+from agent_extras.undo.pruning import tidy
+from agent_extras.undo.reports import IN_THE_BACKGROUND, Coverage, TaskChanges
+from agent_extras.undo.scan import CannotWatch
 from agent_extras.undo.snapshots import Snapshot
-from agent_extras.undo.states import Change, States, differences
-from agent_extras.undo.survey import CannotWatch
-from agent_extras.undo.tasks import Task
-from agent_extras.undo.upkeep import tidy
+from agent_extras.undo.states import States, Transition, differences
+from agent_extras.undo.tasks import TaskRecord
 from tools import Request
 
 BETWEEN_CALLS = "files changed between its calls, perhaps by a process in the background"
@@ -30,10 +30,10 @@ class Recorder:
 
     def __init__(self, ledger: Ledger, task_id: str, title: str, said: set[str], warn: Callable[[str], None]) -> None:
         self.ledger = ledger
-        self.task = Task(task_id, title, head_of(ledger.root))
+        self.task = TaskRecord(task_id, title, head_of(ledger.root))
         self.said = said  # the warnings of the whole session
         self.warn = warn
-        ledger.surveyor.forget_verdicts()
+        ledger.scanner.forget_verdicts()
 
         self.said_in_task: set[str] = set()  # a full disk is worth a warning in each task
         self.last_change = 0.0
@@ -46,27 +46,27 @@ class Recorder:
 
     # Before a call
 
-    def prepare(self, request: Request) -> Cover:
+    def prepare(self, request: Request) -> Coverage:
         """Go through the motions of starting the call, so that any trouble is known before the question."""
         with self.ledger.opened():
-            call, cover = self.start(request, is_trial=True)
+            call, coverage = self.start(request, is_trial=True)
             if call:
                 call.close()
-            return cover
+            return coverage
 
     @contextmanager
-    def watch(self, request: Request, is_running: Callable[[], bool]) -> Iterator[Cover]:
+    def watch(self, request: Request, is_running: Callable[[], bool]) -> Iterator[Coverage]:
         outside = Outside(request.command, self.ledger.root)
 
         with self.ledger.opened():
-            call, cover = self.start(request, is_trial=False)
+            call, coverage = self.start(request, is_trial=False)
             if call:
                 for other in self.ledger.running:
                     call.join(other)
                 self.ledger.running.append(call)
 
         try:
-            yield cover
+            yield coverage
         finally:
             self.left_a_process |= may_leave_a_process(request.command) or is_running()
             if call:
@@ -74,13 +74,13 @@ class Recorder:
             else:
                 self.note_change()
 
-    def start(self, request: Request, is_trial: bool) -> tuple[Call | None, Cover]:
+    def start(self, request: Request, is_trial: bool) -> tuple[Call | None, Coverage]:
         """Store the starting state and announce the call. There is no Call if undo cannot watch it."""
         root = self.ledger.root
         if request.path and not covers(root, request.path):
             if not is_trial:
                 self.put_on_record(self.task.outside, str(request.path))
-            return None, Cover(False, not_yet(self.said, f"Undo does not cover {request.path}."))
+            return None, Coverage(False, not_yet(self.said, f"Undo does not cover {request.path}."))
 
         call = Call(self.task, path_and_parents(root, request.path) if request.path else None)
         try:
@@ -88,22 +88,22 @@ class Recorder:
         except CannotWatch as reason:
             if not is_trial:
                 self.put_on_record(self.task.unknown, str(reason))
-            return None, Cover(False, not_yet(self.said, f"Undo covers edits here, but not commands: {reason}."))
+            return None, Coverage(False, not_yet(self.said, f"Undo covers edits here, but not commands: {reason}."))
 
         call.before = dict(snapshot.states)
         try:
             call.announce(self.ledger.store, self.as_json(snapshot.states))
         except OSError as error:
-            return call, self.cover_of(snapshot, error)
-        return call, self.cover_of(snapshot, snapshot.trouble)
+            return call, self.coverage_of(snapshot, error)
+        return call, self.coverage_of(snapshot, snapshot.trouble)
 
-    def cover_of(self, start: Snapshot, trouble: OSError | None) -> Cover:
-        cover = Cover(complete=not trouble, at_risk=at_risk(start))
-        if cover.at_risk:
-            cover.warnings += not_yet(self.said, f"Undo could not bring these back: {some_of(cover.at_risk)}.")
+    def coverage_of(self, start: Snapshot, trouble: OSError | None) -> Coverage:
+        coverage = Coverage(complete=not trouble, at_risk=at_risk(start))
+        if coverage.at_risk:
+            coverage.warnings += not_yet(self.said, f"Undo could not bring these back: {some_of(coverage.at_risk)}.")
         if trouble:
-            cover.warnings += not_yet(self.said_in_task, f"{cannot_write(trouble)} Changes cannot be undone.")
-        return cover
+            coverage.warnings += not_yet(self.said_in_task, f"{cannot_write(trouble)} Changes cannot be undone.")
+        return coverage
 
     def starting_state(self, call: Call, is_trial: bool) -> Snapshot:
         if call.paths is not None:
@@ -154,7 +154,7 @@ class Recorder:
 
             self.task.arrived |= arrivals
             self.task.outside |= changed_outside
-            written = (after.survey.found[path] for path in changes.keys() & after.survey.found.keys())
+            written = (after.scan.found[path] for path in changes.keys() & after.scan.found.keys())
             self.task.took_from_outside |= outside.lost_something(written)
 
             if call.paths is None:
@@ -189,7 +189,7 @@ class Recorder:
         self.remember(look)
         return look
 
-    def note_meanwhile(self, changes: dict[str, Change]) -> None:
+    def note_meanwhile(self, changes: dict[str, Transition]) -> None:
         """What has changed since the last look is someone else's work, unless the task has left a process running."""
         for path, change in changes.items():
             if path in self.edited_since or change.is_of_a_cache:

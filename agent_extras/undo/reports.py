@@ -16,7 +16,7 @@ IN_THE_BACKGROUND = "a process was still running in the background"
 
 
 @dataclass
-class Cover:
+class Coverage:
     """How far undo covers a call that is about to run."""
 
     complete: bool = True  # False if the starting state cannot be stored, or the call cannot be watched

@@ -16,9 +16,9 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from agent_extras.undo.disk import free_name, holds, is_same_thing, write_draft
+from agent_extras.undo.scan import CACHES
 from agent_extras.undo.states import LeftOut, State, content_of, is_behind_link, status_of
 from agent_extras.undo.store import Store
-from agent_extras.undo.survey import CACHES
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 CHANGED_SINCE = "someone else has changed it"

@@ -12,15 +12,15 @@ from agent_extras.undo.disk import free_name, holds
 from agent_extras.undo.ledger import Ledger
 from agent_extras.undo.reports import Action, Outcome
 from agent_extras.undo.restoring import NO_ROOM, Report, Restorer, Step
-from agent_extras.undo.states import Change, LeftOut, in_sight, left_out_state, status_of
-from agent_extras.undo.tasks import Task
+from agent_extras.undo.states import LeftOut, Transition, in_sight, left_out_state, status_of
+from agent_extras.undo.tasks import TaskRecord
 
 
 def is_at_or_below(path: str, places: Sequence[str]) -> bool:
     return any(place in (".", path) or path.startswith(place + "/") for place in places)
 
 
-def select(changes: dict[str, Change], places: Sequence[str]) -> dict[str, Change]:
+def select(changes: dict[str, Transition], places: Sequence[str]) -> dict[str, Transition]:
     """The changes at or below these places. Either end of a move brings the other."""
     chosen = {path for path in changes if is_at_or_below(path, places)}
     for new, old in moves_in(changes).items():
@@ -29,7 +29,7 @@ def select(changes: dict[str, Change], places: Sequence[str]) -> dict[str, Chang
     return {path: change for path, change in changes.items() if path in chosen}
 
 
-def left_to_undo(task: Task, places: Sequence[str] = ()) -> dict[str, Change]:
+def left_to_undo(task: TaskRecord, places: Sequence[str] = ()) -> dict[str, Transition]:
     to_retry = task.unfinished | task.given_up if places else task.unfinished
     changes = {path: change for path, change in task.paths.items() if path not in task.taken_back or path in to_retry}
     if not places:
@@ -41,11 +41,11 @@ def left_to_undo(task: Task, places: Sequence[str] = ()) -> dict[str, Change]:
     return chosen | {path: changes[path] for path in needed & changes.keys() if not is_folder_after(changes[path])}
 
 
-def is_folder_after(change: Change) -> bool:
+def is_folder_after(change: Transition) -> bool:
     return change.after is not None and change.after.is_folder
 
 
-def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = (), when: int = 0) -> Outcome:
+def undo_task(ledger: Ledger, task: TaskRecord, places: Sequence[str] = (), when: int = 0) -> Outcome:
     """Undo a whole task, or its changes at these places. Those that are given the same `when` are redone together."""
     changes = left_to_undo(task, places)
     steps = {path: Step(after, before) for path, (before, after) in changes.items()}
@@ -87,19 +87,19 @@ def undo_task(ledger: Ledger, task: Task, places: Sequence[str] = (), when: int 
     return outcome
 
 
-def has_left(ledger: Ledger, task: Task, path: str) -> bool:
+def has_left(ledger: Ledger, task: TaskRecord, path: str) -> bool:
     """Whether something unstored, which the task had moved onto this path, is gone from there. Redo must fetch it."""
     after = task.paths[path].after
     return bool(after and after.left_out and not holds(ledger.root / path, after))
 
 
-def cut_short(task: Task) -> list[str]:
+def cut_short(task: TaskRecord) -> list[str]:
     """The paths of an undo that did not finish. With its second run it makes one undo, which one redo reverses."""
     when = task.last_undone_at
     return [path for path, at in task.taken_back.items() if task.unfinished and at == when]
 
 
-def reserve_names(root: Path, task: Task, steps: dict[str, Step]) -> None:
+def reserve_names(root: Path, task: TaskRecord, steps: dict[str, Step]) -> None:
     """Settle beforehand where each thing would be kept, so that it can still be named after a kill."""
     taken = {*steps, *task.kept.values()}
     for path, step in steps.items():
@@ -108,7 +108,7 @@ def reserve_names(root: Path, task: Task, steps: dict[str, Step]) -> None:
             taken.add(task.kept[path])
 
 
-def rescue_overwritten(ledger: Ledger, task: Task, steps: dict[str, Step]) -> dict[str, str]:
+def rescue_overwritten(ledger: Ledger, task: TaskRecord, steps: dict[str, Step]) -> dict[str, str]:
     """Add steps that bring back, beside each file, the versions that others saved and the task then replaced."""
     rescued = {}
     for path, versions in task.overwritten.items():
@@ -123,7 +123,7 @@ def rescue_overwritten(ledger: Ledger, task: Task, steps: dict[str, Step]) -> di
     return rescued
 
 
-def redo_task(ledger: Ledger, task: Task, since: int) -> Outcome:
+def redo_task(ledger: Ledger, task: TaskRecord, since: int) -> Outcome:
     """Redo what has been undone at that time or later."""
     paths = [path for path, at in task.taken_back.items() if at >= since]
     seen = in_sight(task.paths)
@@ -160,7 +160,7 @@ def redo_task(ledger: Ledger, task: Task, since: int) -> Outcome:
     return outcome
 
 
-def return_what_was_kept(root: Path, task: Task, steps: dict[str, Step]) -> None:
+def return_what_was_kept(root: Path, task: TaskRecord, steps: dict[str, Step]) -> None:
     """Change the steps of a redo so that the workspace ends up as the undo found it."""
     for path, name in task.kept.items():
         if path not in steps:
@@ -178,7 +178,7 @@ def return_what_was_kept(root: Path, task: Task, steps: dict[str, Step]) -> None
             del steps[path]  # a redo that was cut short has moved it back already
 
 
-def outcome_of(action: Action, task: Task, changes: dict[str, Change], report: Report) -> Outcome:
+def outcome_of(action: Action, task: TaskRecord, changes: dict[str, Transition], report: Report) -> Outcome:
     outcome = Outcome(action, "failed" if report.errors or report.lacks_content else "done", task.title, task.id)
     outcome.needs_room = report.lacked_room
     changed = sorted(report.changed & changes.keys())

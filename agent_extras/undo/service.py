@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from agent import UsageError
 from agent_extras.folders import save_private, workspace_folder
 from agent_extras.undo.changes import FileDiff
-from agent_extras.undo.reports import IN_THE_BACKGROUND, Agrees, Cover, Outcome, TaskChanges
+from agent_extras.undo.reports import IN_THE_BACKGROUND, Agrees, Coverage, Outcome, TaskChanges
 from tools import Request, ToolError
 
 if TYPE_CHECKING:
@@ -71,11 +71,11 @@ class Undo:
             self.task_recorder = None
             return self.task_id
 
-    def prepare(self, request: Request) -> Cover:
+    def prepare(self, request: Request) -> Coverage:
         """Before the question: how far undo would cover this call."""
         return self.recorder.prepare(request)
 
-    def watch(self, request: Request, is_running: Callable[[], bool] = bool) -> AbstractContextManager[Cover]:
+    def watch(self, request: Request, is_running: Callable[[], bool] = bool) -> AbstractContextManager[Coverage]:
         """Around the call. On entering, its starting state is stored and its task is on record.
 
         `is_running` is asked afterwards whether a process of the session is still alive.
@@ -86,9 +86,9 @@ class Undo:
         """Raise UsageError if commands cannot be covered here."""
         trial = Undo(self.root, self.warn)
         trial.known_ledger = self.ledger
-        cover = trial.prepare(Request("command", "Check", ""))
-        if not cover.complete:
-            raise UsageError(cover.warnings[-1])
+        coverage = trial.prepare(Request("command", "Check", ""))
+        if not coverage.complete:
+            raise UsageError(coverage.warnings[-1])
 
     def changes_of_task(self, background_running: bool = False) -> TaskChanges:
         """What the task has changed so far. `background_running` says whether a process of the session is alive."""

@@ -1,4 +1,4 @@
-"""Turns a survey into states, storing each content that is new. A file is read only if it has changed."""
+"""Turns a scan into states, storing each content that is new. A file is read only if it has changed."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from agent_extras.undo.scan import Scan
 from agent_extras.undo.states import (
     LeftOut,
     State,
@@ -18,7 +19,6 @@ from agent_extras.undo.states import (
     status_of,
 )
 from agent_extras.undo.store import Store, write_whole
-from agent_extras.undo.survey import Survey
 
 FILE_BYTES = 20_000_000
 TOTAL_BYTES = 1_000_000_000
@@ -31,7 +31,7 @@ NO_STAMP: Stamp = ()
 @dataclass
 class Snapshot:
     states: States
-    survey: Survey
+    scan: Scan
     trouble: OSError | None = None  # why its new contents are not in the store
 
 
@@ -73,17 +73,17 @@ class Index:
 class Capture:
     """The making of one snapshot."""
 
-    def __init__(self, store: Store, index: Index, survey: Survey) -> None:
+    def __init__(self, store: Store, index: Index, scan: Scan) -> None:
         self.store = store
         self.index = index
-        self.snapshot = Snapshot(dict(survey.left_out), survey)
+        self.snapshot = Snapshot(dict(scan.left_out), scan)
         self.began = time.time_ns()
         self.added: list[str] = []
         self.entries: dict[str, tuple[Stamp, State]] = {}
 
     def of_paths(self) -> Snapshot:
         """For the file of an edit, which is stored whatever its size."""
-        for path, status in self.snapshot.survey.found.items():
+        for path, status in self.snapshot.scan.found.items():
             if stat.S_ISDIR(status.st_mode):
                 self.snapshot.states[path] = State(status.st_mode)
             elif state := self.store_file(path, status):
@@ -92,7 +92,7 @@ class Capture:
 
     def of_workspace(self) -> Snapshot:
         self.index.refresh()
-        found = self.snapshot.survey.found
+        found = self.snapshot.scan.found
         states = self.snapshot.states
         budget = TOTAL_BYTES
         changed = []
@@ -123,7 +123,7 @@ class Capture:
         marks = {state.content for _, state in self.index.entries.values() if state.left_out is LeftOut.LARGE}
 
         for path in paths:
-            status = self.snapshot.survey.found[path]
+            status = self.snapshot.scan.found[path]
             state = left_out_state(path, status, LeftOut.LARGE)
             if status.st_size <= min(FILE_BYTES, budget) and state.content not in marks:
                 stored = self.store_file(path, status)
@@ -142,10 +142,10 @@ class Capture:
         return abs(self.began - changed_at) > tick
 
     def store_file(self, path: str, status: os.stat_result) -> State | None:
-        """A running process may have written to the file since the survey. If it has removed it, this is None."""
+        """A running process may have written to the file since the scan. If it has removed it, this is None."""
         file = os.path.join(self.store.root, path)
         try:
-            data, self.snapshot.survey.found[path] = content_and_status(file, status)
+            data, self.snapshot.scan.found[path] = content_and_status(file, status)
         except FileNotFoundError:
             return None
         except OSError:

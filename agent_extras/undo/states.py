@@ -63,7 +63,7 @@ class State(NamedTuple):
 States = dict[str, State]  # by path, relative to the workspace and with forward slashes
 
 
-class Change(NamedTuple):
+class Transition(NamedTuple):
     before: State | None
     after: State | None
 
@@ -78,14 +78,14 @@ class Change(NamedTuple):
         return len(marks) == 2
 
 
-def differences(before: States, after: States) -> dict[str, Change]:
+def differences(before: States, after: States) -> dict[str, Transition]:
     if before == after:
         return {}
     paths = {path for path, _ in before.items() ^ after.items()}
-    return {path: Change(before.get(path), after.get(path)) for path in sorted(paths)}
+    return {path: Transition(before.get(path), after.get(path)) for path in sorted(paths)}
 
 
-def in_sight(changes: dict[str, Change]) -> dict[str, Change]:
+def in_sight(changes: dict[str, Transition]) -> dict[str, Transition]:
     """Without the paths that only seem deleted, since they lie in a folder that can no longer be read."""
     locked = tuple(path + "/" for path, (_, after) in changes.items() if after and after.is_unreadable_folder)
     return {path: change for path, change in changes.items() if change.after or not path.startswith(locked)}

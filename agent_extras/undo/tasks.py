@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent import UsageError
-from agent_extras.undo.states import Change, LeftOut, State, state_from_json
+from agent_extras.undo.states import LeftOut, State, Transition, state_from_json
 from agent_extras.undo.store import Store, write_all, write_whole
 from tools import Json
 
@@ -15,13 +15,13 @@ VERSION = 2
 
 
 @dataclass
-class Task:
+class TaskRecord:
     id: str  # when it began, in nanoseconds
     title: str
     head: str = ""  # the commit that the user's repository was on
     changed_at: int = 0  # when it last changed something, in nanoseconds
 
-    paths: dict[str, Change] = field(default_factory=dict)  # from before the task to after it
+    paths: dict[str, Transition] = field(default_factory=dict)  # from before the task to after it
     outside: set[str] = field(default_factory=set)  # what it changed where undo does not reach
     unknown: set[str] = field(default_factory=set)  # reasons why it may have changed more than is recorded
 
@@ -53,7 +53,7 @@ class Task:
     def last_undone_at(self) -> int:
         return max([self.undone, *self.taken_back.values()])
 
-    def add(self, path: str, change: Change) -> bool:
+    def add(self, path: str, change: Transition) -> bool:
         """Take in what one call did to a path. Returns False if that was on record already."""
         earlier = self.paths.get(path)
         if earlier and earlier.after == change.after:
@@ -66,7 +66,7 @@ class Task:
         if first == change.after:
             self.paths.pop(path, None)
         else:
-            self.paths[path] = Change(first, change.after)
+            self.paths[path] = Transition(first, change.after)
         return True
 
     def lost_something(self) -> bool:
@@ -110,7 +110,7 @@ def task_ids(store: Store) -> list[str]:
     return sorted((file.stem for file in store.folder.glob("tasks/*.json") if file.stem.isdecimal()), key=int)
 
 
-def save(store: Store, task: Task) -> None:
+def save(store: Store, task: TaskRecord) -> None:
     if task.may_have_changed_anything:
         record = {"version": VERSION, **vars(task)}
         write_whole(file_of(store, task.id), json.dumps(record, default=sorted).encode())
@@ -118,14 +118,14 @@ def save(store: Store, task: Task) -> None:
         file_of(store, task.id).unlink(missing_ok=True)
 
 
-def append(store: Store, task: Task, changes: dict[str, Change]) -> None:
+def append(store: Store, task: TaskRecord, changes: dict[str, Transition]) -> None:
     """Add a line to a saved record. To write all of it after each of a thousand edits would take quadratic time."""
     with open(file_of(store, task.id), "r+b", buffering=0) as stream:
         stream.seek(0, os.SEEK_END)
         write_all(stream, b"\n" + json.dumps(changes).encode())
 
 
-def load(store: Store, task_id: str) -> Task | None:
+def load(store: Store, task_id: str) -> TaskRecord | None:
     file = file_of(store, task_id)
     try:
         record, *additions = file.read_bytes().split(b"\n")
@@ -148,24 +148,24 @@ def load(store: Store, task_id: str) -> Task | None:
         raise UsageError(f"The undo record {file} is damaged. Remove it to use the others.") from None
 
 
-def from_json(fields: Json) -> Task:
+def from_json(fields: Json) -> TaskRecord:
     for name in SETS:
         fields[name] = set(fields.get(name, ()))
 
     fields["paths"] = changes_from_json(fields["paths"])
     overwritten = fields.pop("overwritten", {})
-    task = Task(**fields)
+    task = TaskRecord(**fields)
     for path, versions in overwritten.items():
         task.overwritten[path] = [state for state in map(state_from_json, versions) if state]
     return task
 
 
-def changes_from_json(paths: Json) -> dict[str, Change]:
+def changes_from_json(paths: Json) -> dict[str, Transition]:
     changes = {}
     for path, (before, after) in paths.items():
         if os.path.isabs(path) or ".." in path.split("/"):
             raise ValueError(f"not in the workspace: {path}")
-        changes[path] = Change(state_from_json(before), state_from_json(after))
+        changes[path] = Transition(state_from_json(before), state_from_json(after))
     return changes
 
 

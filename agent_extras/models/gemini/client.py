@@ -69,7 +69,7 @@ def make_client(api_key: str, http_options: Json) -> Any:
     return genai.Client(api_key=api_key or None, http_options=options)
 
 
-def judge(error: Exception, model: Gemini, body: Json) -> ModelError:
+def classify_error(error: Exception, model: Gemini, body: Json) -> ModelError:
     from agent_extras.network import causes
 
     for cause in causes(error):

@@ -10,14 +10,14 @@ from typing import Any
 from agent import PATIENCE, Model, Reply, StreamError, UsageError, __version__, read_events
 from agent_extras.models.faults import judge_exception
 from agent_extras.models.openai_compatible.chunks import Completion
-from agent_extras.models.openai_compatible.messages import as_messages
-from agent_extras.models.openai_compatible.remedies import (
+from agent_extras.models.openai_compatible.errors import (
     check_calls,
     check_finish,
     judge_error,
     judge_stream_error,
     read_error,
 )
+from agent_extras.models.openai_compatible.messages import as_messages
 from agent_extras.network import client_options, split_url
 from tools import Json, Tool
 

@@ -35,7 +35,7 @@ def enable_escape_codes(stream: TextIO) -> bool:
     return True
 
 
-class Pen:
+class TextLayout:
     """In a pipe it neither styles nor wraps."""
 
     def __init__(self, stream: TextIO, styled: bool = True) -> None:

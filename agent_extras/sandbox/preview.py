@@ -19,7 +19,7 @@ from agent_extras.programs import find_program
 from agent_extras.sandbox import bubblewrap
 from agent_extras.sandbox.overlay import Overlay
 from agent_extras.sandbox.scratch import scratch_folder
-from agent_extras.sandbox.view import View, find_guarded
+from agent_extras.sandbox.view import Mounts, find_guarded
 from agent_extras.undo import some_of
 from agent_extras.undo.outside import may_leave_a_process, paths_named_in
 
@@ -28,7 +28,7 @@ DISK_BYTES = 1_000_000_000
 OUTPUT_LINES, LINE_CHARACTERS, PATHS_OF_A_KIND = 20, 300, 15  # on the screen
 
 CAVEAT = (
-    "This was a rehearsal, and nothing has changed. The real run can differ: the rehearsal had no network, "
+    "This was a preview, and nothing has changed. The real run can differ: the preview had no network, "
     "saw no secrets or home folder, and could write nowhere else."
 )
 NO_OVERLAYS = (
@@ -39,12 +39,12 @@ OVERLAY_NEEDS = "An overlay needs Linux 5.11, a workspace with nothing mounted i
 Line = tuple[str, str]  # text and style
 
 
-class CannotRehearse(Exception):
+class CannotPreview(Exception):
     """Nothing has run. The message gives the cause and the remedy."""
 
 
 @dataclass
-class Rehearsal:
+class Preview:
     output: str
     exit_code: int | None  # None if it was stopped for taking too much time or disk space
     created: list[str]
@@ -52,7 +52,7 @@ class Rehearsal:
     moved: list[tuple[str, str]]
     deleted: list[str]
     unseen: list[str]  # paths that the command names, and that were hidden from it
-    has_background: bool = False  # which a rehearsal ends as soon as the command does
+    has_background: bool = False  # which a preview ends as soon as the command does
 
     def lines(self) -> list[Line]:
         """What to show before asking again."""
@@ -66,7 +66,7 @@ class Rehearsal:
         return [*self.output_lines(), self.outcome(), *(changes or no_changes), *self.blind_spots(), (CAVEAT, "dim")]
 
     def blind_spots(self) -> list[Line]:
-        """`rm -rf ~/photos` succeeds in a rehearsal and changes nothing, which must not look harmless."""
+        """`rm -rf ~/photos` succeeds in a preview and changes nothing, which must not look harmless."""
         lines = []
         if self.unseen:
             paths = some_of([printable(path) for path in self.unseen])
@@ -83,10 +83,10 @@ class Rehearsal:
 
     def outcome(self) -> Line:
         if self.exit_code is None:
-            return "The rehearsal was stopped at its limit of time or disk space. The real run may do more.", "yellow"
+            return "The preview was stopped at its limit of time or disk space. The real run may do more.", "yellow"
         if self.exit_code:
-            return f"The rehearsal failed with exit code {self.exit_code}. The real run may get further.", "yellow"
-        return "The rehearsal ended with exit code 0.", ""
+            return f"The preview failed with exit code {self.exit_code}. The real run may get further.", "yellow"
+        return "The preview ended with exit code 0.", ""
 
 
 def describe(verb: str, changes: list[tuple[str, ...]], style: str) -> list[Line]:
@@ -115,40 +115,40 @@ def printable(path: str) -> str:
     return path if path.isprintable() else repr(path)
 
 
-def rehearse(command: str, root: Path, cancelled: threading.Event, timeout: float = 120) -> Rehearsal:
+def run_preview(command: str, root: Path, cancelled: threading.Event, timeout: float = 120) -> Preview:
     """The workspace does not change, and no process or folder is left. Raises KeyboardInterrupt once cancelled."""
     if not command.strip():
-        raise CannotRehearse("Only a command can be rehearsed.")
+        raise CannotPreview("Only a command can be previewed.")
 
     root = Path(root).resolve()
     bwrap = find_bwrap(root)
     try:
         with scratch_folder() as scratch:
             if scratch.is_relative_to(root):
-                raise CannotRehearse("The temporary folder lies in the workspace. Set TMPDIR to a folder outside it.")
-            overlay, view = Overlay(root, scratch), View(root, scratch)
+                raise CannotPreview("The temporary folder lies in the workspace. Set TMPDIR to a folder outside it.")
+            overlay, view = Overlay(root, scratch), Mounts(root, scratch)
             unseen = sorted(path for path in paths_named_in(command, root) if view.hides(Path(path)))
             argv = tools.shell_argv(command, root)
             exit_code = run([bwrap, *confinement(overlay, view)], argv, scratch, cancelled, timeout)
             changes = overlay.changes()
             output = read_ends(scratch / "output")
     except (OSError, ValueError) as error:
-        raise CannotRehearse(f"The rehearsal could not be carried out: {error}. Nothing has changed.") from None
+        raise CannotPreview(f"The preview could not be carried out: {error}. Nothing has changed.") from None
 
     paths = changes.created, changes.edited, changes.moved, changes.deleted
-    return Rehearsal(output, exit_code, *paths, unseen, may_leave_a_process(command))
+    return Preview(output, exit_code, *paths, unseen, may_leave_a_process(command))
 
 
 def find_bwrap(root: Path) -> str:
     bwrap = find_program("bwrap", root)
     if sys.platform != "linux" or not bwrap:
-        raise CannotRehearse("A rehearsal needs Linux, with bwrap 0.11 or later (the package bubblewrap).")
+        raise CannotPreview("A preview needs Linux, with bwrap 0.11 or later (the package bubblewrap).")
     if b"--overlay-src" not in subprocess.run([bwrap, "--help"], input=b"", capture_output=True).stdout:
-        raise CannotRehearse(NO_OVERLAYS)
+        raise CannotPreview(NO_OVERLAYS)
     return bwrap
 
 
-def confinement(overlay: Overlay, view: View) -> list[str]:
+def confinement(overlay: Overlay, view: Mounts) -> list[str]:
     """As in the sandbox, except that .git and secrets can be changed, since the changes are what a person must see."""
     covered = []
     for secret in find_guarded(view.root).secrets:
@@ -186,7 +186,7 @@ def run(bwrap: list[str], argv: list[str], scratch: Path, cancelled: threading.E
     if exit_code is not None and "exit-code" not in facts:  # which bwrap reports only of a command that began
         complaint = read_ends(scratch / "output")
         reason = f"{complaint}. {OVERLAY_NEEDS}" if "overlay" in complaint else bubblewrap.explain_failure(complaint)
-        raise CannotRehearse(f"The rehearsal cannot start: {reason}")
+        raise CannotPreview(f"The preview cannot start: {reason}")
     return exit_code
 
 

@@ -7,8 +7,8 @@ from support.standin import call, calls, say
 from support.talk import Talk
 
 from agent import Notice, UsageError
-from agent_extras.conversations import Resumed, ledger, list_saved
-from agent_extras.conversations.recall import load_recall, recall_file, store_recall
+from agent_extras.conversations import Resumed, change_tracker, list_saved
+from agent_extras.conversations.input_history import input_history_file, load_input_history, store_input
 
 
 def test_resuming_tells_the_last_exchange_the_size_and_the_cost():
@@ -117,8 +117,10 @@ def test_a_file_that_cannot_be_opened_does_not_spoil_the_list(work):
 @pytest.mark.parametrize("in_one_reply", [True, False])
 def test_saving_many_calls_looks_at_the_whole_history_only_a_few_times(monkeypatch, in_one_reply):
     looks = []
-    whole_look = ledger.Ledger.all_changes
-    monkeypatch.setattr(ledger.Ledger, "all_changes", lambda *given: looks.append(1) or whole_look(*given))
+    whole_look = change_tracker.ChangeTracker.all_changes
+    monkeypatch.setattr(
+        change_tracker.ChangeTracker, "all_changes", lambda *given: looks.append(1) or whole_look(*given)
+    )
 
     plans = [call("update_plan", items=[{"text": str(n), "status": "done"}]) for n in range(200)]
     talk = Talk().do("many", *([calls(*plans)] if in_one_reply else plans))
@@ -143,9 +145,9 @@ def test_a_key_is_removed_as_the_text_has_it_and_not_as_json_spells_it():
 
 
 def test_recall_keeps_lines_whole_and_passes_over_damage():
-    assert load_recall() == []
-    store_recall("two\nlines é", str)
-    with recall_file().open("a") as stream:
+    assert load_input_history() == []
+    store_input("two\nlines é", str)
+    with input_history_file().open("a") as stream:
         stream.write('"half\n')
-    store_recall("a secret", lambda text: text.replace("secret", "[key removed]"))
-    assert load_recall() == ["two\nlines é", "a [key removed]"]
+    store_input("a secret", lambda text: text.replace("secret", "[key removed]"))
+    assert load_input_history() == ["two\nlines é", "a [key removed]"]

@@ -12,14 +12,14 @@ from agent_extras.folders import make_private, state_folder
 REMEMBERED_LINES = 1000
 
 
-def recall_file() -> Path:
+def input_history_file() -> Path:
     return state_folder() / "recall.jsonl"
 
 
-def load_recall() -> list[str]:
+def load_input_history() -> list[str]:
     """The latest lines, oldest first."""
     try:
-        stored = recall_file().read_bytes().splitlines()
+        stored = input_history_file().read_bytes().splitlines()
     except OSError:
         return []
 
@@ -30,8 +30,8 @@ def load_recall() -> list[str]:
     return lines
 
 
-def store_recall(line: str, redact: Callable[[str], str]) -> None:
+def store_input(line: str, redact: Callable[[str], str]) -> None:
     with suppress(OSError):
         make_private(state_folder())
-        with open_for_appending(recall_file()) as stream:
+        with open_for_appending(input_history_file()) as stream:
             stream.write(json.dumps(redact(tools.scrub(line))).encode() + b"\n")

@@ -13,7 +13,7 @@ from support.standin import call, calls, say, shell
 
 from agent import Agent
 from agent_extras import Session
-from agent_extras.sandbox import CannotRehearse
+from agent_extras.sandbox import CannotPreview
 from agent_extras.session.front_end import Answer, FrontEnd
 from tools import TOOLS, Request, safe
 
@@ -299,21 +299,21 @@ def test_a_child_is_confined_works_unasked_and_is_undone_with_its_parent(open_se
 @needs_sandbox
 def test_a_command_can_be_previewed_at_its_question(api):
     def approve(request):
-        rehearsals.append(session.preview(request))
+        previews.append(session.preview(request))
         assert tree() == before
         return True
 
     sh("echo a > a; echo b > b; echo 'echo tidying; rm a; mv b c' > tidy.sh")
-    rehearsals, before = [], tree()
+    previews, before = [], tree()
     api.play(shell("sh tidy.sh"), say("ok"))
     with Session(approve=approve) as session:
         try:
             session.preview(Request("command", "Run a command", "true", command="true"))
-        except CannotRehearse as reason:
+        except CannotPreview as reason:
             pytest.skip(str(reason))
         assert list(session.run("go"))[-1].stop == "done"
-        with pytest.raises(CannotRehearse, match="Only a command"):
+        with pytest.raises(CannotPreview, match="Only a command"):
             session.preview(Request("edit", "Edit a", ""))
 
-    assert [(one.output, one.deleted, one.moved) for one in rehearsals] == [("tidying", ["a"], [("b", "c")])]
+    assert [(one.output, one.deleted, one.moved) for one in previews] == [("tidying", ["a"], [("b", "c")])]
     assert sorted(os.listdir()) == ["c", "tidy.sh"]

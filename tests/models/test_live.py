@@ -1,4 +1,4 @@
-"""One task against the real API: GEMLOOP_LIVE=1 GEMINI_API_KEY=... pytest tests/test_live.py"""
+"""One task against the real API: GEMLOOP_LIVE=1 GEMINI_API_KEY=... pytest tests/models/test_live.py"""
 
 import os
 

@@ -12,7 +12,7 @@ from support.standin import call, calls
 from support.undoing import Driver, command_request, do, edit_request, fresh, open_session, said, store_folder
 
 from agent import UsageError
-from agent_extras.undo import diff_lines, snapshots, survey, upkeep
+from agent_extras.undo import diff_lines, pruning, scan, snapshots
 
 pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
@@ -126,7 +126,7 @@ def test_a_change_to_gitignore_makes_undo_delete_nothing(driver):
 
 
 def test_what_is_over_budget_is_named_once_with_the_most_important_first(driver, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_FILES_IN_IGNORED_FOLDER", 3)
+    monkeypatch.setattr(scan, "MOST_FILES_IN_IGNORED_FOLDER", 3)
     monkeypatch.setattr(snapshots, "TOTAL_BYTES", 1500)
     sh("""printf 'uploads\n*.o\n' > .gitignore; mkdir -p uploads .git lib/.git; touch uploads/{1..4} {1..9}.o
         truncate -s 1000 a; truncate -s 1100 b; truncate -s 21M film""")
@@ -203,7 +203,7 @@ def test_where_commands_cannot_be_watched_edits_are_still_covered(place, home, m
     if place == "home":
         monkeypatch.chdir(home)
     else:
-        monkeypatch.setattr(survey, "MOST_FILES", 2)
+        monkeypatch.setattr(scan, "MOST_FILES", 2)
         sh("touch 1 2 3")
     driver = Driver()
     with pytest.raises(UsageError, match="but not commands"):
@@ -219,7 +219,7 @@ def test_where_commands_cannot_be_watched_edits_are_still_covered(place, home, m
 
 
 def test_a_command_that_makes_the_workspace_too_large_can_still_be_undone(driver, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_FILES", 3)
+    monkeypatch.setattr(scan, "MOST_FILES", 3)
     sh("echo a > a")
     assert not driver.task("rm a; touch {1..4}")["changes_known"]
     assert driver.undo().restored == ["a"]
@@ -262,16 +262,16 @@ def test_calls_may_overlap_on_several_threads(driver):
 
 def amid_the_next_look(monkeypatch, command):
     """Run a command after the files have been listed, and before they are read."""
-    undisturbed = survey.Surveyor.survey
+    undisturbed = scan.Scanner.scan
     commands = [command]
 
-    def disturbed(surveyor):
-        listed = undisturbed(surveyor)
+    def disturbed(scanner):
+        listed = undisturbed(scanner)
         if commands:
             sh(commands.pop())
         return listed
 
-    monkeypatch.setattr(survey.Surveyor, "survey", disturbed)
+    monkeypatch.setattr(scan.Scanner, "scan", disturbed)
 
 
 def test_a_file_that_is_written_during_a_look_does_not_pass_for_an_only_copy(driver, monkeypatch):
@@ -302,7 +302,7 @@ def test_the_draft_of_another_threads_edit_is_no_file_of_the_users(driver):
 
 
 def test_old_tasks_are_pruned_and_no_session_relies_on_what_went(driver, monkeypatch):
-    monkeypatch.setattr(upkeep, "TASKS_KEPT", 2)
+    monkeypatch.setattr(pruning, "TASKS_KEPT", 2)
     monkeypatch.setattr(snapshots.Capture, "has_settled", lambda self, status: True)
     other = Driver()
     other.task("echo precious > a")

@@ -4,7 +4,7 @@ Python's regular expressions read some tens of megabytes a second, and bytes.fin
 need a certain run of characters: `def \\w+_test` needs "_test". Sets of characters are brought into that form by
 translating the bytes. For `[A-Z]{2}\\d{3}`, each capital becomes A and each digit 0, and the needle is "AA000".
 
-The sieve may let too much through, but never too little. It knows only ASCII, so unless its needles are plain
+The prefilter may let too much through, but never too little. It knows only ASCII, so unless its needles are plain
 text, it lets every other line through.
 """
 
@@ -29,7 +29,7 @@ MOST_REPEATS = 100
 MOST_LINES = 200  # with more candidates than this, picking them out costs more than it saves
 
 
-class Sieve:
+class Prefilter:
     def __init__(self, pattern: str) -> None:
         runs = best_runs(pattern)
         is_plain = all(NON_ASCII not in place for run in runs for place in run)

@@ -40,12 +40,12 @@ class CannotWatch(Exception):
 
 
 @dataclass
-class Survey:
+class Scan:
     found: dict[str, os.stat_result] = field(default_factory=dict)  # files, links and watched folders
     left_out: States = field(default_factory=dict)
 
 
-class Surveyor:
+class Scanner:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.top = os.path.join(root, "")  # to add to a string is quicker than to join paths
@@ -59,7 +59,7 @@ class Surveyor:
         self.verdicts.clear()
         self.left_out = {}
 
-    def judge_as_in(self, states: States) -> None:
+    def skip_as_in(self, states: States) -> None:
         self.verdicts |= {path: state.left_out for path, state in states.items() if state.is_folder}
         self.left_out = {path: state for path, state in states.items() if state.left_out}
 
@@ -71,48 +71,46 @@ class Surveyor:
     def own_data(self) -> str:
         return os.path.realpath(state_folder())
 
-    def survey(self) -> Survey:
+    def scan(self) -> Scan:
         """Look at the whole workspace."""
         if self.holds_home:
             raise CannotWatch("the workspace is a home folder, or holds one")
         self.refuse_if_too_large()
 
-        survey = Survey()
+        scan = Scan()
         files: list[str] = []
         pending: list[tuple[str, LazyRules | None]] = [("", None)]
 
         while pending:
             path, rules_above = pending.pop()
             if self.top + path != self.own_data:
-                pending += self.visit(survey, files, path, rules_above)
+                pending += self.visit(scan, files, path, rules_above)
 
         # Only now, since names are much quicker to count than files are to look at.
         for path in files:
             status = status_of(self.top + path)
             if status and is_ordinary(status):
-                survey.found[path] = status
+                scan.found[path] = status
 
-        self.left_out = survey.left_out
-        return survey
+        self.left_out = scan.left_out
+        return scan
 
     def refuse_if_too_large(self) -> None:
         if time.monotonic() < self.too_large_until:
             raise CannotWatch(f"the workspace has over {MOST_FILES:,} files")
 
-    def visit(
-        self, survey: Survey, files: list[str], path: str, above: LazyRules | None
-    ) -> list[tuple[str, LazyRules]]:
-        """Add one folder's files to `files`, and its folders to the survey. Returns those that are to be visited."""
+    def visit(self, scan: Scan, files: list[str], path: str, above: LazyRules | None) -> list[tuple[str, LazyRules]]:
+        """Add one folder's files to `files`, and its folders to the scan. Returns those that are to be visited."""
         folder = self.top + path
         try:
             names, folder_names = list_folder(folder)
         except OSError as error:
             if not path:
                 raise CannotWatch(f"the workspace cannot be read ({error.strerror})") from None
-            survey.left_out[path] = left_out_state(folder, survey.found.pop(path), LeftOut.UNREADABLE)
+            scan.left_out[path] = left_out_state(folder, scan.found.pop(path), LeftOut.UNREADABLE)
             return []
 
-        if len(survey.found) + len(files) + len(names) > MOST_FILES:
+        if len(scan.found) + len(files) + len(names) > MOST_FILES:
             self.too_large_until = time.monotonic() + SECONDS_UNTIL_RECOUNT
             self.refuse_if_too_large()
 
@@ -126,9 +124,9 @@ class Surveyor:
             return above().below(os.path.basename(folder), names) if above else self.top_rules()
 
         subfolders = [prefix + name for name in sorted(folder_names)]
-        return [(subfolder, rules) for subfolder in subfolders if self.add_folder(survey, subfolder, rules)]
+        return [(subfolder, rules) for subfolder in subfolders if self.add_folder(scan, subfolder, rules)]
 
-    def add_folder(self, survey: Survey, path: str, rules_above: LazyRules) -> bool:
+    def add_folder(self, scan: Scan, path: str, rules_above: LazyRules) -> bool:
         """Returns whether it is watched."""
         folder = self.top + path
         status = status_of(folder)
@@ -136,12 +134,12 @@ class Surveyor:
             return False
 
         if path not in self.verdicts:
-            self.verdicts[path] = self.verdict_before_move(folder, status) or judge(folder, rules_above())
+            self.verdicts[path] = self.verdict_before_move(folder, status) or reason_to_skip(folder, rules_above())
         if why := self.verdicts[path]:
-            survey.left_out[path] = left_out_state(folder, status, why)
+            scan.left_out[path] = left_out_state(folder, status, why)
             return False
 
-        survey.found[path] = status
+        scan.found[path] = status
         return True
 
     def verdict_before_move(self, folder: str, status: os.stat_result) -> LeftOut | None:
@@ -159,14 +157,14 @@ class Surveyor:
         self.ignoring = self.ignoring or Ignoring(self.root)
         return self.ignoring.rules_at(self.root)
 
-    def survey_paths(self, paths: Iterable[str]) -> Survey:
+    def scan_paths(self, paths: Iterable[str]) -> Scan:
         """Look at just these paths. One that can be reached only through a link is not there."""
-        survey = Survey()
+        scan = Scan()
         for path in paths:
             status = status_of(self.root / path)
             if status and is_ordinary(status) and not is_behind_link(self.root / path):
-                survey.found[path] = status
-        return survey
+                scan.found[path] = status
+        return scan
 
 
 def list_folder(folder: str) -> tuple[list[str], set[str]]:
@@ -182,7 +180,7 @@ def is_draft(name: str) -> bool:
     return name.startswith(".gemloop-") and name.endswith(".tmp")
 
 
-def judge(folder: str, rules: "Rules") -> LeftOut | None:
+def reason_to_skip(folder: str, rules: "Rules") -> LeftOut | None:
     """Why a folder is left out, or None if it is watched. The rules are those of the folder above it."""
     name = os.path.basename(folder)
     if name == ".git":

@@ -2,11 +2,11 @@
 
 import operator
 
-from agent_extras.conversations.timeline import State
+from agent_extras.conversations.timeline import Context
 from tools import Json, PlanItem
 
 
-class Ledger:
+class ChangeTracker:
     """The history and the plan as they were last written."""
 
     def __init__(self) -> None:
@@ -25,8 +25,8 @@ class Ledger:
         self.next_number = next_number
         self.plan = list(plan)
 
-    def state(self) -> State:
-        return State(list(self.copies), self.plan)
+    def state(self) -> Context:
+        return Context(list(self.copies), self.plan)
 
     def recent_changes(self, history: list[Json], call_id: str) -> list[Json]:
         """Look only at one call's result and at new steps, so that the cost does not grow with the history."""

@@ -14,7 +14,7 @@ from support.drive import make_repository, needs, wait_until
 from agent_extras.commands import is_running
 from agent_extras.files import search as searching
 from agent_extras.files.search_listing import Glob
-from agent_extras.files.search_sieve import Sieve
+from agent_extras.files.search_prefilter import Prefilter
 from agent_extras.files.search_worker import FILES_ALONE, Query, results
 from tools import Failure, ToolError, Workspace, search
 
@@ -125,16 +125,16 @@ PATTERN = st.recursive(
 
 @settings(max_examples=3 * settings.default.max_examples)
 @given(PATTERN, st.sampled_from(["", "(?i)"]), st.integers())
-def test_the_sieve_never_loses_a_line_that_matches(pattern, flags, seed):
+def test_the_prefilter_never_loses_a_line_that_matches(pattern, flags, seed):
     source = random.Random(seed)
     lines = ["".join(source.choices("aabbAkKsS11 é\u212aſ٣", k=source.randint(1, 7))) for _ in range(150)]
-    candidates = Sieve(flags + pattern).candidates("\n".join(lines).encode()).decode().split("\n")
+    candidates = Prefilter(flags + pattern).candidates("\n".join(lines).encode()).decode().split("\n")
     assert set(filter(re.compile(flags + pattern).search, lines)) <= set(candidates)
 
 
 @pytest.mark.parametrize("pattern", ["TODO", "(?i)todo", r"\b(TODO|FIXME)\b", r"[A-Z]{4}\s\d+", r"\w+DO \d"])
-def test_the_sieve_rules_out_other_lines(pattern):
-    assert Sieve(pattern).candidates(b"import os\n# TODO 12\nx = 1\n") == b"# TODO 12\n"
+def test_the_prefilter_rules_out_other_lines(pattern):
+    assert Prefilter(pattern).candidates(b"import os\n# TODO 12\nx = 1\n") == b"# TODO 12\n"
 
 
 NAMES = ["a.py", "d3.js/notes.md", "src/app/[id].tsx", "src/b.PY", "src/deep/c.min.js", "tests/d.js"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.drive import make_repository, sh, tree
 
-from agent_extras.sandbox import CannotRehearse, bubblewrap, rehearsal, rehearse
+from agent_extras.sandbox import CannotPreview, bubblewrap, run_preview
 
 
 def has_overlays(folder):
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(not BWRAP_FOLDER, reason="needs bubblewrap 0.11"
 
 @pytest.fixture(autouse=True)
 def scratch(work, monkeypatch):
-    """No rehearsal may leave anything in the temporary folder."""
+    """No preview may leave anything in the temporary folder."""
     folder = work.parent / "scratch"
     folder.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
@@ -35,7 +35,7 @@ def scratch(work, monkeypatch):
 def preview(command, timeout=30, cancelled=None):
     before = tree()
     try:
-        return rehearse(command, Path.cwd(), cancelled or threading.Event(), timeout)
+        return run_preview(command, Path.cwd(), cancelled or threading.Event(), timeout)
     finally:
         assert tree() == before
 
@@ -134,7 +134,7 @@ def test_what_is_shown_is_bounded_and_stays_text():
 
 
 def test_a_command_that_fills_the_disk_is_stopped(monkeypatch):
-    monkeypatch.setattr(rehearsal, "DISK_BYTES", 5_000_000)
+    monkeypatch.setattr("agent_extras.sandbox.preview.DISK_BYTES", 5_000_000)
     result = preview("while head -c 1000000 /dev/zero; do sleep 0.01; done > big; echo finished")
     assert result.exit_code is None and result.created == ["big"]
 
@@ -155,13 +155,13 @@ def test_where_it_cannot_work_it_says_why_and_runs_nothing(script, expected, hom
     (home / "kernel/apparmor_restrict_unprivileged_userns").write_text("1\n")
     monkeypatch.setattr(bubblewrap, "KERNEL_SETTINGS", home)
     monkeypatch.setenv("PATH", str(home))
-    with pytest.raises(CannotRehearse, match=expected):
+    with pytest.raises(CannotPreview, match=expected):
         preview("echo x > x")
 
 
 def test_a_workspace_that_holds_the_temporary_folder_is_refused(work):
-    with pytest.raises(CannotRehearse, match="TMPDIR"):
-        rehearse("true", work.parent, threading.Event())
+    with pytest.raises(CannotPreview, match="TMPDIR"):
+        run_preview("true", work.parent, threading.Event())
 
 
 def test_a_folders_new_mode_is_a_change():

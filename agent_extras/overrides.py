@@ -1,12 +1,12 @@
-"""All that agent.py and tools.py take from this package, through `tools.abler`. Each is imported on first use."""
+"""All that agent.py and tools.py take from this package, through `tools.override`. Each is imported on first use."""
 
 import functools
 import importlib
 from typing import Any
 
-# The name that the two files ask for, and the module that has the abler form.
-ABLER = {
-    "Parts": "parts",  # what the six tools stand on
+# The name that the two files ask for, and the module that overrides it.
+OVERRIDES = {
+    "FullParts": "parts",  # what the six tools stand on
     "conform": "arguments",  # how a call's arguments are checked
     "powershell_script": "commands.powershell",
     "briefing": "instructions",  # the date, the branch, and how commands run
@@ -14,7 +14,7 @@ ABLER = {
     "on_vertex": "models.gemini.client",
     "make_client": "models.gemini.client",
     "fetch_reply": "models.gemini.long_replies",
-    "judge": "models.gemini.client",
+    "classify_error": "models.gemini.client",
     "make_app": "cli.start",  # the command line
     "FORMER_AGENT": "former_names",
     "FORMER_TOOLS": "former_names",
@@ -23,4 +23,4 @@ ABLER = {
 
 @functools.cache
 def find(name: str) -> Any:
-    return getattr(importlib.import_module(f"agent_extras.{ABLER[name]}"), name)
+    return getattr(importlib.import_module(f"agent_extras.{OVERRIDES[name]}"), name)

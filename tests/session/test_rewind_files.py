@@ -12,7 +12,7 @@ from support.undoing import NEED_ROOM, do, failing_after, no_room, open_session,
 
 from agent import UsageError, text_of
 from agent_extras.session.front_end import FrontEnd
-from agent_extras.undo import upkeep
+from agent_extras.undo import pruning
 
 pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
@@ -153,8 +153,8 @@ def test_on_a_full_disk_the_conversation_waits_for_the_files(story):
 
 
 def test_tasks_that_undo_has_forgotten_are_named(monkeypatch):
-    monkeypatch.setattr(upkeep, "TASKS_KEPT", 1)
-    monkeypatch.setattr(upkeep, "TASKS_PRUNED_AT_ONCE", 0)
+    monkeypatch.setattr(pruning, "TASKS_KEPT", 1)
+    monkeypatch.setattr(pruning, "TASKS_PRUNED_AT_ONCE", 0)
     session = open_session()
     do(session, "one", "touch a")
     do(session, "two", "touch b")

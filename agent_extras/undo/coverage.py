@@ -17,7 +17,7 @@ def at_risk(snapshot: Snapshot) -> list[str]:
     states.pop(".git", None)
 
     def importance(path: str) -> tuple[bool, bool, int, str]:
-        status = snapshot.survey.found.get(path)
+        status = snapshot.scan.found.get(path)
         size = status.st_size if status else 0
         return (states[path].left_out is LeftOut.REPOSITORY, not states[path].is_folder, -size, path)
 

@@ -83,7 +83,7 @@ def test_what_is_a_reason(typed):
     assert not choice_in(typed, CHOICES) and not is_near_miss(typed)
 
 
-def test_p_rehearses_and_asks_again(terminal, api):
+def test_p_previews_and_asks_again(terminal, api):
     needs("bwrap")
     if "--overlay" not in subprocess.run(["bwrap", "--help"], capture_output=True, text=True).stdout:
         pytest.skip("needs a bwrap with overlays")
