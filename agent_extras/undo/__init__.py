@@ -8,7 +8,17 @@ on disk      ledger -> tasks, store and states, with pruning to prune them
 """
 
 from agent_extras.undo.changes import FileDiff, diff_lines, some_of
-from agent_extras.undo.reports import Coverage, Outcome, TaskChanges
+from agent_extras.undo.reports import BeforeAndAfter, Coverage, FileVersion, Outcome, TaskChanges
 from agent_extras.undo.service import Undo
 
-__all__ = ["Coverage", "FileDiff", "Outcome", "TaskChanges", "Undo", "diff_lines", "some_of"]
+__all__ = [
+    "BeforeAndAfter",
+    "Coverage",
+    "FileDiff",
+    "FileVersion",
+    "Outcome",
+    "TaskChanges",
+    "Undo",
+    "diff_lines",
+    "some_of",
+]

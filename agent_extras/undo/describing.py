@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from agent_extras.files.diffs import unified_diff
 from agent_extras.files.text import decode
 from agent_extras.undo.changes import FileDiff, Kind, in_reading_order, pair_moves, some_of
-from agent_extras.undo.reports import TaskChanges
+from agent_extras.undo.reports import FileVersion, TaskChanges
 from agent_extras.undo.states import EMPTY, LeftOut, State, States, Transition, in_sight
 from agent_extras.undo.store import Store
 from agent_extras.undo.tasks import TaskRecord
@@ -106,6 +106,14 @@ def kind_of(change: Transition) -> Kind:
     if not after or (has_content(before) and not has_content(after)) or change.replaces_a_repository:
         return "deleted"
     return "edited"
+
+
+def version_of(store: Store, state: State | None) -> FileVersion | None:
+    if not state:
+        return None
+    if state.left_out:
+        return FileVersion(state.mode, None)
+    return FileVersion(state.mode, b"" if state.is_folder else store.read(state.content))
 
 
 def contents_of(store: Store, change: Transition) -> tuple[bytes, bytes] | None:

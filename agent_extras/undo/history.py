@@ -9,12 +9,13 @@ from typing import TypeVar
 
 from agent import UsageError
 from agent_extras.undo.changes import FileDiff, some_of
-from agent_extras.undo.describing import describe_with_text, is_file
+from agent_extras.undo.describing import describe_with_text, is_file, version_of
 from agent_extras.undo.ledger import Ledger, despite_interrupt
 from agent_extras.undo.pruning import adopt_git_store, oldest_id_kept
 from agent_extras.undo.recorder import head_of
-from agent_extras.undo.reports import Action, Agrees, Outcome
+from agent_extras.undo.reports import Action, Agrees, BeforeAndAfter, Outcome
 from agent_extras.undo.reversing import is_at_or_below, left_to_undo, redo_task, select, undo_task
+from agent_extras.undo.states import Transition, in_sight
 from agent_extras.undo.tasks import TaskRecord
 
 STILL_RUNNING = "Nothing was changed: a call is still running in this workspace. Try again when it has ended."
@@ -164,11 +165,24 @@ class History:
             last = self.find(next_to_undo)
             shares = {last.id: []} if last else {}
 
+        changes = self.net_changes(shares)
+        return describe_with_text(self.ledger.store, select(changes, places) if places else changes)
+
+    def versions(self, task_ids: Iterable[str]) -> dict[str, BeforeAndAfter]:
+        changes = in_sight(self.net_changes({task_id: [] for task_id in task_ids}))
+        return {
+            path: BeforeAndAfter(*(version_of(self.ledger.store, state) for state in change))
+            for path, change in sorted(changes.items())
+            if not change.is_of_a_cache
+        }
+
+    def net_changes(self, shares: dict[str, list[str]]) -> dict[str, Transition]:
+        """`shares` maps each task's ID to the places that count, or to an empty list if all do."""
         net = TaskRecord("0", "")
         for task in self.load(shares):
             for path, change in left_to_undo(task, shares[task.id]).items():
                 net.add(path, change)
-        return describe_with_text(self.ledger.store, select(net.paths, places) if places else net.paths)
+        return net.paths
 
 
 def is_undoable(task: TaskRecord) -> bool:

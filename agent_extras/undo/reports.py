@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from agent_extras.undo.changes import FileDiff, Kind, on_one_line, some_of
 
@@ -22,6 +22,19 @@ class Coverage:
     complete: bool = True  # False if the starting state cannot be stored, or the call cannot be watched
     warnings: list[str] = field(default_factory=list)  # those that have not been given before
     at_risk: list[str] = field(default_factory=list)  # what could not be had back, the most important first
+
+
+@dataclass(frozen=True)
+class FileVersion:
+    """What was at a path at one moment."""
+
+    mode: int  # as in st_mode, so it also tells a file from a link or a folder
+    data: bytes | None  # a file's bytes, a link's target, or b"" for a folder; None if undo did not store it
+
+
+class BeforeAndAfter(NamedTuple):
+    before: FileVersion | None  # None if nothing was there
+    after: FileVersion | None
 
 
 @dataclass
