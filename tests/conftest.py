@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from support import sdk_classes, warm
 from support.drive import ROOT, Screen
 from support.standin import StandIn, say
+from support.systems import WINDOWS
 
 from agent import Agent
 
@@ -22,13 +23,16 @@ settings.load_profile(os.getenv("HYPOTHESIS_PROFILE", "quick"))
 
 USERS_PREFIXES = ("GOOGLE_", "GEMINI_", "LLM_", "OPENAI_", "XDG_", "GIT_", "SSL_CERT_")
 USERS_SUFFIXES = ("_PROXY", "_CA_BUNDLE", "_COLOR")
+HOME_VARIABLES = {"HOME": ""}
+if WINDOWS:  # which ignores HOME
+    HOME_VARIABLES |= {"USERPROFILE": "", "APPDATA": "AppData/Roaming", "LOCALAPPDATA": "AppData/Local"}
 
 
 def pytest_configure():
     # Under nohup or in the background these are ignored, which children would inherit, unlike a handler.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    for number in (signal.SIGHUP, signal.SIGQUIT):
+    for number in () if WINDOWS else (signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
 
@@ -78,7 +82,8 @@ def work(tmp_path, monkeypatch, certificates):
     for name in ("home", "work"):
         (tmp_path / name).mkdir()
 
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name, place in HOME_VARIABLES.items():
+        monkeypatch.setenv(name, str(tmp_path / "home" / place))
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.setenv("no_proxy", "127.0.0.1")  # on macOS, a proxy can also come from the system's settings
     monkeypatch.setenv("SSL_CERT_FILE", str(certificates))

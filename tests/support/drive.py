@@ -14,6 +14,7 @@ import pyte
 import pytest
 
 from support import warm
+from support.systems import WINDOWS
 
 ROOT = Path(__file__).resolve().parents[2]
 RECORDED = ROOT.parent / "shared" / "recorded"
@@ -127,7 +128,11 @@ class Screen:
     """gemloop on a pseudo-terminal, with an emulator to read it by."""
 
     def __init__(self, *arguments, rows=30, columns=100, program=GEMLOOP):
-        self.child = warm.spawn([*map(str, program), *map(str, arguments)], rows, columns)
+        if WINDOWS:
+            pytest.skip("needs a pseudo-terminal")
+        from support.warm_terminal import spawn
+
+        self.child = spawn([*map(str, program), *map(str, arguments)], rows, columns)
         self.child.delaybeforesend = None
         self.screen = Emulator(columns, rows)
         self.screen.write_process_input = self.child.send  # answers "where is the cursor?"

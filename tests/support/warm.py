@@ -18,9 +18,6 @@ import sys
 import threading
 from pathlib import Path
 
-import pexpect
-import ptyprocess
-
 PR_SET_CHILD_SUBREAPER = 36
 READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "LD_")  # variables that are of no effect once Python runs
 POPEN_OPTIONS = {"stdin", "stdout", "stderr", "cwd", "env", "text", "encoding", "errors", "bufsize"}
@@ -107,25 +104,8 @@ class ForkedProcess(subprocess.Popen):
         )
 
 
-class ForkedOnTerminal(pexpect.spawn):
-    def _spawnpty(self, args, dimensions, **_):
-        import termios
-
-        controller, terminal = os.openpty()
-        termios.tcsetwinsize(terminal, dimensions)
-        pid = fork(args, [terminal] * 3, ".", os.environ, terminal=True)
-        os.close(terminal)
-        return ptyprocess.PtyProcess(pid, controller)
-
-
 def popen(argv, **options):
     """As subprocess.Popen, in a session of its own."""
     is_plain = options.keys() <= POPEN_OPTIONS and options.get("env") != {}
     kind = ForkedProcess if is_plain and can_fork(argv, options.get("env") or os.environ) else subprocess.Popen
     return kind(argv, start_new_session=True, **options)
-
-
-def spawn(argv, rows, columns):
-    """As pexpect.spawn."""
-    kind = ForkedOnTerminal if can_fork(argv, os.environ) else pexpect.spawn
-    return kind(argv[0], argv[1:], dimensions=(rows, columns))
