@@ -15,11 +15,11 @@ BAND_ROWS = 64  # of the smaller picture
 
 def load_library() -> Any:
     """This also teaches Pillow to read a HEIC file's header."""
-    require("pi_heif", "Reading a HEIC image", "pi-heif")
-    import pi_heif  # type: ignore[import-untyped, unused-ignore]
+    require("pillow_heif", "Reading a HEIC image", "pillow-heif")
+    import pillow_heif  # type: ignore[import-untyped, unused-ignore]
 
-    pi_heif.register_heif_opener(decode_threads=0)  # each thread would keep tens of megabytes for good
-    return pi_heif
+    pillow_heif.register_heif_opener(decode_threads=0)  # each thread would keep tens of megabytes for good
+    return pillow_heif
 
 
 def decode_smaller(stream: BinaryIO, factor: int) -> Picture:

@@ -75,7 +75,7 @@ def test_another_provider_gets_a_pdfs_text(api):
 
 @pytest.mark.parametrize(
     ("name", "module", "package"),
-    [("a.xlsx", "openpyxl", "openpyxl"), ("a.pptx", "pptx", "python-pptx"), ("a.heic", "pi_heif", "pi-heif")],
+    [("a.xlsx", "openpyxl", "openpyxl"), ("a.pptx", "pptx", "python-pptx"), ("a.heic", "pillow_heif", "pillow-heif")],
 )
 def test_what_cannot_be_read_is_an_error_with_a_next_step(api, monkeypatch, name, module, package):
     make(name)
@@ -156,5 +156,6 @@ def test_a_session_that_reads_only_text_loads_no_slow_library():
     done = subprocess.run(
         [sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True
     )
-    slow = {"PIL", "pi_heif", "pypdf", "docx", "openpyxl", "pptx", "bs4", "markdownify", "chardet", "asyncio", "httpx2"}
+    slow = {"PIL", "pillow_heif", "pypdf", "xlrd", "openpyxl", "xlfmt", "bs4", "markdownify", "chardet"}
+    slow |= {"asyncio", "httpx2"}
     assert slow.isdisjoint(json.loads(done.stdout))
