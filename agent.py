@@ -320,8 +320,11 @@ UNSIGNED_THOUGHT = {"type": "thought", "signature": "c2tpcF90aG91Z2h0X3NpZ25hdHV
 def system_instruction(root: Path) -> str:
     shell = Path(tools.shell_argv("", root)[0]).stem
     briefing = override("briefing", default=lambda _: time.strftime("Date: %Y-%m-%d."))(root)
-    parts = [INSTRUCTION.format(system=sys.platform, shell=shell, root=root, briefing=briefing)]
+    general = INSTRUCTION.format(system=sys.platform, shell=shell, root=root, briefing=briefing)
+    return tools.scrub("\n\n".join([general, *override("project_instructions", default=project_instructions)(root)]))
 
+
+def project_instructions(root: Path) -> Iterator[str]:
     folders = [root, *root.parents]
     top = Workspace(next((folder for folder in folders if os.path.exists(folder / ".git")), root))
     for folder in reversed(folders[: folders.index(top.root) + 1]):
@@ -329,8 +332,7 @@ def system_instruction(root: Path) -> str:
         if file and top.reach(str(file)) == "inside":  # it may be a link to a secret
             if not (document := top.parts.decode(tools.read_bytes(file))):
                 raise UsageError(f"{file} is not UTF-8 text.")
-            parts.append(f"The project's instructions, from {file}:\n{tools.limit_result(document.plain)}")
-    return tools.scrub("\n\n".join(parts))
+            yield f"The project's instructions, from {file}:\n{tools.limit_result(document.plain)}"
 
 
 def block_of(part: str | tools.Image) -> Json:

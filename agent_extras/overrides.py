@@ -9,7 +9,8 @@ OVERRIDES = {
     "FullParts": "parts",  # what the six tools stand on
     "conform": "arguments",  # how a call's arguments are checked
     "powershell_script": "commands.powershell",
-    "briefing": "instructions",  # the date, the branch, and how commands run
+    "briefing": "instructions.briefing",  # the date, the branch, and how commands run
+    "project_instructions": "instructions.files",  # also CLAUDE.md, and imports
     "guard_reply": "models.patience",
     "on_vertex": "models.gemini.client",
     "make_client": "models.gemini.client",

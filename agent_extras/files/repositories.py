@@ -26,6 +26,12 @@ def repository_top(folder: Path) -> Path | None:
     return None
 
 
+def folders_from_top(folder: Path) -> list[Path]:
+    """From the repository's top down to this folder. Outside a repository, it alone."""
+    top = repository_top(folder) or folder
+    return [one for one in (*reversed(folder.parents), folder) if one.is_relative_to(top)]
+
+
 def git_folder(top: Path) -> Path:
     """Where HEAD and the index are. In a worktree or a submodule, .git is a file that names the place."""
     pointer = read_control_file(top / ".git")
@@ -38,3 +44,19 @@ def common_git_folder(top: Path) -> Path:
     """Where the files are that all worktrees of a repository share, such as info/exclude."""
     own = git_folder(top)
     return own / read_control_file(own / "commondir").strip()
+
+
+def in_main_worktree(folder: Path) -> Path:
+    """The same folder in the repository's main worktree, or the folder itself if it is in no linked one."""
+    top = repository_top(folder)
+    if not top:
+        return folder
+
+    # Anyone can write a .git file that names a repository, so the repository must name this worktree in turn.
+    entry = Path(os.path.realpath(git_folder(top)))
+    named = os.path.realpath(entry / read_control_file(entry / "gitdir").strip())
+    if entry.parent.name != "worktrees" or Path(named) != top / ".git":
+        return folder
+
+    common = entry.parent.parent
+    return (common.parent if common.name == ".git" else common) / folder.relative_to(top)

@@ -9,7 +9,8 @@ from support.standin import call, calls, say, shell
 
 from agent import ToolCall
 from agent_extras import Session
-from agent_extras.instructions import FolderInstructions, situation
+from agent_extras.instructions import FolderInstructions
+from agent_extras.instructions.briefing import situation
 from tools import Workspace
 
 SUM = "apps/my till/src/sum.py"

@@ -1,31 +1,19 @@
-"""What the model is told beyond the system instruction: the date, the branch, and the instructions of sub-folders."""
+"""The instructions of the workspace's sub-folders, which are given when the model first goes there."""
 
-import datetime
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import tools
-from agent import ToolCall, text_of
-from agent_extras.commands import SERVER_ADVICE
-from agent_extras.files.repositories import git_folder, read_control_file, repository_top
-from agent_extras.files.text import decode, read_start
-from tools import Json, ToolError, Workspace
+from agent import ToolCall, UsageError, text_of
+from agent_extras.instructions.files import within_repository
+from tools import Json, Workspace
 
-FILE_NAMES = ("AGENTS.md", "GEMINI.md")
 INSTALLED_PACKAGES = {"node_modules", "site-packages"}  # what their authors wrote is not the project's word
 
 # A word of a command, such as apps/till, "my app" or my\ app. Loose on purpose: a wrong guess names no folder.
 COMMAND_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\\ |[^\s"'=;&|<>()`,])+""")
 MOST_WORDS = 200
 LONGEST_WORD = 1000
-BRANCH_PREFIX = "ref: refs/heads/"
-
-# For small local models, which need to be told to call a tool, and told last.
-USE_THE_TOOLS = (
-    "You have access to these files. If the task needs a tool, start with the tool call, with no text before it."
-)
 
 
 class FolderInstructions:
@@ -82,26 +70,21 @@ class FolderInstructions:
         return [folder for folder in (*reversed(place.parents), place) if root in folder.parents]
 
     def read(self, folder: Path) -> str:
-        file = next(filter(os.path.isfile, (folder / name for name in FILE_NAMES)), None)
-        if not file or self.workspace.reach(str(file)) != "inside":  # it may be a link to a secret
+        root = self.workspace.root
+        instructions = within_repository(root)
+        file = instructions.file_of(folder)
+        if not file or folder.name == ".claude":  # its CLAUDE.md belongs to the folder above
             return ""
 
-        name = file.relative_to(self.workspace.root).as_posix()
+        name = file.relative_to(root).as_posix()
         if INSTALLED_PACKAGES.intersection(name.split("/")):
             return ""
 
         try:
-            document = decode(read_start(file)[0])
-        except (OSError, ToolError):
-            document = None
-
-        if not document:
+            instructions.add(file, f"[The project's instructions for one folder, from {name}:]")
+        except UsageError:
             return f"[{name} should hold its folder's instructions, but cannot be read as text. Tell the user.]"
-        if not document.plain.strip():
-            return ""
-        return tools.limit_result(
-            f"[The project's instructions for one folder, from {name}:]\n{document.plain.strip()}"
-        )
+        return instructions.text
 
 
 def paths_in(command: str) -> Iterator[Path]:
@@ -120,23 +103,3 @@ def paths_in(command: str) -> Iterator[Path]:
 
 def is_told(text: str, history: list[Json]) -> bool:
     return any(step["type"] == "user_input" and text_of([step]) == text for step in history)
-
-
-def briefing(root: Path) -> str:
-    """For the system instruction."""
-    commands = f"Each command starts afresh: cd and variables do not last. {SERVER_ADVICE}"
-    return "\n".join([situation(root), commands, USE_THE_TOOLS])
-
-
-def situation(root: Path) -> str:
-    """Such as "Today is Monday 2027-03-01. Git branch: main". It has no time of day, which would spoil the cache."""
-    today = f"Today is {datetime.date.today():%A %Y-%m-%d}."
-    top = repository_top(root)
-    head = read_control_file(git_folder(top) / "HEAD").strip() if top else ""
-
-    # A branch's name holds no spaces, and ".invalid" stands where git keeps its references in tables.
-    if re.fullmatch(rf"{BRANCH_PREFIX}[^\s.]\S{{0,199}}", head):
-        return f"{today} Git branch: {tools.scrub(head.removeprefix(BRANCH_PREFIX))}"
-    if re.fullmatch(r"[0-9a-f]{40,64}", head):
-        return f"{today} Git: detached HEAD at {head[:7]}"
-    return today

@@ -1,0 +1,36 @@
+"""What the system instruction says of the model's situation: the date, the branch, and how commands run."""
+
+import datetime
+import re
+from pathlib import Path
+
+import tools
+from agent_extras.commands import SERVER_ADVICE
+from agent_extras.files.repositories import git_folder, read_control_file, repository_top
+
+BRANCH_PREFIX = "ref: refs/heads/"
+
+# For small local models, which need to be told to call a tool, and told last.
+USE_THE_TOOLS = (
+    "You have access to these files. If the task needs a tool, start with the tool call, with no text before it."
+)
+
+
+def briefing(root: Path) -> str:
+    """For the system instruction."""
+    commands = f"Each command starts afresh: cd and variables do not last. {SERVER_ADVICE}"
+    return "\n".join([situation(root), commands, USE_THE_TOOLS])
+
+
+def situation(root: Path) -> str:
+    """Such as "Today is Monday 2027-03-01. Git branch: main". It has no time of day, which would spoil the cache."""
+    today = f"Today is {datetime.date.today():%A %Y-%m-%d}."
+    top = repository_top(root)
+    head = read_control_file(git_folder(top) / "HEAD").strip() if top else ""
+
+    # A branch's name holds no spaces, and ".invalid" stands where git keeps its references in tables.
+    if re.fullmatch(rf"{BRANCH_PREFIX}[^\s.]\S{{0,199}}", head):
+        return f"{today} Git branch: {tools.scrub(head.removeprefix(BRANCH_PREFIX))}"
+    if re.fullmatch(r"[0-9a-f]{40,64}", head):
+        return f"{today} Git: detached HEAD at {head[:7]}"
+    return today
