@@ -74,14 +74,14 @@ class Agent:
         tools: Iterable[Callable[..., Any] | Tool] = tools.TOOLS,
         approve: Callable[[Request], bool | str | None] = lambda request: None,
         max_steps: int = 50,
-        workspace: str | Path = ".",
+        workspace: str | Path | Workspace = ".",
     ) -> None:
         self.model = Gemini(model) if isinstance(model, str) else model
         self.tools = {tool.name: tool for tool in (one if isinstance(one, Tool) else Tool.of(one) for one in tools)}
         self.approve = approve
         self.go_on: Callable[[str], bool] = lambda why: False  # at a loop or the step limit
         self.max_steps = self.step_limit = max_steps
-        self.workspace = Workspace(workspace)
+        self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         self.system = self.instruction = system_instruction(self.workspace.root)
 
         self.history: list[Json] = []  # exactly what the model is sent
@@ -177,7 +177,7 @@ class Agent:
 
     def refusal_of(self, request: Request) -> str | None:
         if self.refused and request.changes:
-            return "an earlier call of this reply was refused, and this one may depend on it."
+            return AFTER_A_REFUSAL
 
         answer = self.approve(request)
         if answer is True:
@@ -186,7 +186,7 @@ class Agent:
         if answer is None:
             self.unanswered = True
             return f"{request.command or request.path or request.title} needs a yes, but nobody is there. Use --yes."
-        return f"refused. {answer or 'The user said no. Do not work around that.'}"
+        return f"refused. {answer or SAID_NO}"
 
     def run_call(self, call: ToolCall, approved: Request | None) -> object:
         """Ctrl-C may come at any moment, so the history first says that it began."""
@@ -314,6 +314,8 @@ Do the task yourself by calling them, without explaining how or asking first.
 System: {system}. Shell: {shell}. Workspace: {root}
 {briefing}"""
 LOOP_WARNING = "Not run: you are repeating calls that give the same results. Try another way, or say what blocks you."
+AFTER_A_REFUSAL = "an earlier call of this reply was refused, and this one may depend on it."
+SAID_NO = "The user said no. Do not work around that."
 UNSIGNED_THOUGHT = {"type": "thought", "signature": "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="}  # a placeholder
 
 
@@ -812,7 +814,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--thinking", choices=["low", "medium", "high", "xhigh"], metavar="LEVEL", help="one of %(choices)s")
     add("--max-steps", type=positive(int), default=50, metavar="N", help="model calls for each task (default: 50)")
     add("--timeout", type=positive(float), default=PATIENCE, metavar="SECONDS", help="of API silence (default: 1200)")
-    add("--no-extras", action="store_true", help="leave out all that agent_extras adds")
+    add("--no-extras", action="store_true", help="switch off undo, saving, settings and all other extras")
     add("--version", action="version", version=f"gemloop {__version__}")
     return parser
 

@@ -24,6 +24,7 @@ from typing import Any, Literal, TypedDict, Union, cast, get_args, get_origin, g
 
 Json = dict[str, Any]
 Process = subprocess.Popen[bytes]
+Launcher = Callable[[str], list[str]]  # from a command to its argv
 Reach = Literal["inside", "outside", "secret", "git", "unknown"]
 
 PAGE_LINES, PAGE_BYTES, EDIT_BYTES = 2000, 48_000, 20_000_000
@@ -73,7 +74,7 @@ class Workspace:
         self.just_read: set[Path] | None = None  # in this reply, so not yet seen
         self.readable: list[Path] = []  # other folders that may be read unasked
 
-        self.launcher: Callable[[str], list[str]] = functools.partial(shell_argv, root=self.root)
+        self.launcher: Launcher = functools.partial(shell_argv, root=self.root)
         self.confined = False  # whether the launcher is a sandbox
         self.on_output: Callable[[str], None] = lambda text: None  # on another thread
         self.cancelled = threading.Event()
@@ -158,22 +159,8 @@ def edit_file(path: str, old: str, new: str, replace_all: bool = False, *, works
 def run_command(command: str, timeout: float = 120, *, workspace: Here = None) -> str:
     """Run a command in a fresh shell at the workspace's root, with no stdin. timeout is in seconds."""
     workspace = workspace or shared(Path.cwd())
-    if not command.strip() or not timeout > 0:
-        raise ToolError("Give a command, and a timeout above 0.")
-
-    job = workspace.parts.job(command, workspace)
-    try:
-        exit_code = job.wait(timeout, workspace.cancelled)
-    except KeyboardInterrupt:
-        workspace.parts.end_processes([job.process])
-        raise Interrupted(job.report("Interrupted by the user while it ran.")) from None
-
-    if exit_code is None:
-        workspace.parts.end_processes([job.process])
-        return Failure(job.report(f"Timed out after {timeout:g} s. Raise it, or use the background."))
-    failure = Failure(job.report(f"Exit code {exit_code}"))
-    failure.exit_code = exit_code
-    return failure if exit_code else str(failure)
+    check_command(command, timeout)
+    return run_job(workspace.parts.job(command, workspace), timeout, workspace)
 
 
 def update_plan(items: list[PlanItem], *, workspace: Here = None) -> str:
@@ -491,13 +478,14 @@ def shell_argv(command: str, root: Path | None = None) -> list[str]:
 class Job:
     """A running command. A thread drains its output, so that it never blocks."""
 
-    def __init__(self, command: str, workspace: Workspace, **variables: str) -> None:
+    def __init__(self, command: str, workspace: Workspace, launcher: Launcher | None = None, **variables: str) -> None:
         self.head, self.tail = bytearray(), bytearray()
         self.on_output = workspace.on_output
         setup: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         setup |= {"cwd": workspace.root, "env": command_environment() | variables}
+        argv = (launcher or workspace.launcher)(command)
         # In its own session it cannot ask for a password, and can be ended as a whole.
-        self.process = cast(Process, subprocess.Popen(workspace.launcher(command), start_new_session=True, **setup))
+        self.process = cast(Process, subprocess.Popen(argv, start_new_session=True, **setup))
 
         workspace.processes[:] = [*filter(groups_of, workspace.processes), self.process]
         self.reader = threading.Thread(target=self.drain, args=[self.process.stdout], daemon=True)
@@ -517,8 +505,29 @@ class Job:
 
     def report(self, status: str) -> str:
         self.reader.join(0.2)  # a server keeps the pipe open for good
-        output = (self.head + self.tail).decode(errors="replace").rstrip()
+        lines = (self.head + self.tail).decode(errors="replace").rstrip().split("\n")
+        output = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)  # a progress bar's last state
         return f"{status}\n{output or '(no output)'}"
+
+
+def check_command(command: str, timeout: float) -> None:
+    if not command.strip() or not timeout > 0:
+        raise ToolError("Give a command, and a timeout above 0.")
+
+
+def run_job(job: Job, timeout: float, workspace: Workspace) -> str:
+    try:
+        exit_code = job.wait(timeout, workspace.cancelled)
+    except KeyboardInterrupt:
+        workspace.parts.end_processes([job.process])
+        raise Interrupted(job.report("Interrupted by the user while it ran.")) from None
+
+    if exit_code is None:
+        workspace.parts.end_processes([job.process])
+        return Failure(job.report(f"Timed out after {timeout:g} s. Raise it, or use the background."))
+    failure = Failure(job.report(f"Exit code {exit_code}"))
+    failure.exit_code = exit_code
+    return failure if exit_code else str(failure)
 
 
 def groups_of(process: Process) -> set[int]:

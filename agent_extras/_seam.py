@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from agent_extras.session.events import Events
+from agent_extras.events import Events
 
 Run = Callable[[str], Events]
 

@@ -10,10 +10,10 @@ from typing import BinaryIO
 from agent import UsageError
 from agent_extras.acp.server import serve
 from agent_extras.acp.wire import Wire
-from agent_extras.session.options import Options
+from agent_extras.settings.options import Options
 
 
-class EditorApp:
+class EditorProgram:
     signalled = 0
 
     def __init__(self, args: Options, exit_stack: ExitStack) -> None:

@@ -4,24 +4,21 @@ import asyncio
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
 import acp
 from acp import RequestError, schema
 
-from agent import Event, Gemini, Notice, Result, ToolResult, Usage, UsageError, printable
+from agent import Gemini, Result, UsageError, printable
+from agent_extras.acp.chat_app import ChatApp
 from agent_extras.acp.editor import Editor
-from agent_extras.acp.host import Host
 from agent_extras.acp.prompts import Block, read_message
-from agent_extras.acp.saved import title_of
-from agent_extras.acp.status import Status
 from agent_extras.conversations.atif import scrubbed
 from agent_extras.conversations.replay import read_run
-from agent_extras.session.options import Options
 from agent_extras.session.session import Session
 from agent_extras.session.slash import PLAN_ACCEPTED
+from agent_extras.settings.options import Options
 
 Value = TypeVar("Value")
 
@@ -87,19 +84,17 @@ class Chat:
             if saved_id:
                 session.resume(saved_id)
             self.editor.connect(session)
-            self.host = Host(session, self.editor, self.perform)
-            self.host.attach_extras()
+            self.app = ChatApp(session, self.editor)
             check_model(session)
         except BaseException:
             session.close()
             raise
 
-        self.file_id = self.id
-        self.status = Status(session, self.editor.send)
+        self.status = self.app.status
         threading.Thread(target=session.load_model, daemon=True).start()
 
     def show_commands_and_status(self) -> None:
-        self.editor.send(self.host.commands_update())
+        self.editor.send(self.app.commands_update())
         self.status.show()
 
     def show_saved(self, file: Path) -> None:
@@ -129,59 +124,32 @@ class Chat:
         except (UsageError, ValueError) as error:
             raise RequestError(RequestError.invalid_params().code, str(error)) from None
 
-        for notice in self.session.take_notices():
+        for notice in self.session.control.take_notices():
             self.editor.view.show(notice)
-        self.host.message = message
-        task = self.host.run_command(message.typed)
-        if not task:
+        self.app.message = message
+
+        agent = self.session.agent
+        earlier = agent.result
+        try:
+            self.app.handle(message.typed)
+        except UsageError as error:
+            self.editor.view.say_lines([str(error)])
+        if agent.result is earlier:  # it was a command that started no task
             return schema.PromptResponse(stop_reason="cancelled" if self.editor.cancelled else "end_turn")
 
-        result = self.perform(task)
-        if self.session.mode == "plan" and result.stop == "done" and self.editor.agrees("Carry out this plan?"):
+        if self.session.mode == "plan" and agent.result.stop == "done" and self.editor.agrees("Carry out this plan?"):
             self.session.mode = "ask"
-            result = self.perform(PLAN_ACCEPTED)
+            self.app.perform(PLAN_ACCEPTED)
+        return self.response_for(agent.result)
 
+    def response_for(self, result: Result) -> schema.PromptResponse:
         stop = "cancelled" if self.editor.cancelled else result.stop
+        if stop == "error":
+            reason = printable("\n".join(self.app.last_notices)) or "The task failed."
+            raise RequestError(RequestError.internal_error().code, reason)
         return schema.PromptResponse(
             stop_reason=STOP_REASONS.get(stop, "end_turn"), field_meta={"gemloop": scrubbed(result.to_json())}
         )
-
-    def perform(self, task: str) -> Result:
-        """The result is held back until every extra that wraps `run` has had its say."""
-        session = self.session
-        if not session.conversation.tasks():
-            self.editor.send(schema.SessionInfoUpdate(title=title_of(session.redact(task))))
-        self.status.show()
-
-        last_notices: list[str] = []
-        try:
-            with closing(self.host.run(task)) as events:
-                for event in events:
-                    if not isinstance(event, Result):
-                        self.show(event)
-                        last_notices = [*last_notices[-2:], event.text] if isinstance(event, Notice) else []
-        finally:
-            session.end_abandoned_task(must=False)
-
-        result = session.agent.result
-        self.show(result)
-        self.tell_of_new_file()
-        if result.stop == "error" and not self.editor.cancelled:
-            raise RequestError(
-                RequestError.internal_error().code, printable("\n".join(last_notices)) or "The task failed."
-            )
-        return result
-
-    def show(self, event: Event) -> None:
-        self.session.record(event)
-        self.editor.view.show(event, self.session.calls[-1].request if isinstance(event, ToolResult) else None)
-        if isinstance(event, Usage | ToolResult):
-            self.status.show()
-
-    def tell_of_new_file(self) -> None:
-        if self.file_id != self.session.conversation.id:
-            self.file_id = self.session.conversation.id
-            self.session.warn(f"From here on this conversation is saved as a copy, with the ID {self.file_id}.")
 
 
 def check_model(session: Session) -> None:

@@ -47,10 +47,6 @@ class Editor(FrontEnd):
             self.view.show(notice)
         return self.in_turn
 
-    def say(self, text: str, style: str = "") -> None:
-        """For a user's extra."""
-        self.session.warn(text)
-
     def ask(self, question: Question) -> Answer | None:
         # A question may also come from an attachment, a sub-agent or a redirect, and then stands by itself.
         calls = self.session.calls

@@ -12,7 +12,7 @@ from acp import schema
 from agent import UsageError
 from agent_extras import readers
 from agent_extras.files.text import decode
-from agent_extras.session.session import Attachment
+from agent_extras.session.control import Attachment
 from tools import Failure, Image, scrub
 
 MOST_ATTACHED_TEXT = 2_000_000  # characters

@@ -16,7 +16,7 @@ from agent_extras.acp.chat import Chat
 from agent_extras.acp.prompts import Block
 from agent_extras.acp.saved import find_exactly, list_page
 from agent_extras.acp.wire import Wire
-from agent_extras.session.options import Options
+from agent_extras.settings.options import Options
 from tools import Json
 
 CAPABILITIES = schema.AgentCapabilities(

@@ -6,7 +6,7 @@ from typing import Any, cast
 from acp import schema
 
 from agent import printable
-from agent_extras.permissions import Mode
+from agent_extras.session.permissions import Mode
 from agent_extras.session.session import Session
 
 MODES = [

@@ -11,8 +11,8 @@ from agent_extras.acp.calls import as_content, describe_call, diff_of, locations
 from agent_extras.conversations.replay import Entry, Steering
 from agent_extras.conversations.timeline import Task
 from agent_extras.conversations.transcript import escaped, fenced
+from agent_extras.events import STOPS
 from agent_extras.receipt import receipt_lines
-from agent_extras.session.events import STOPS
 from tools import Request, Workspace
 
 Chunk = schema.UserMessageChunk | schema.AgentMessageChunk | schema.AgentThoughtChunk

@@ -1,1 +1,1 @@
-"""The `gemloop` command: its flags, and the extras that a user adds to it."""
+"""The `gemloop` command."""

@@ -5,25 +5,36 @@ import logging
 import os
 import sys
 from contextlib import ExitStack, nullcontext, redirect_stdout
-from typing import cast
+from typing import Protocol, cast
 
-from agent import App, UsageError
-from agent_extras.cli import flags, user_extras
+from agent import UsageError
+from agent_extras import plugins
 from agent_extras.optional import require
-from agent_extras.session.options import Options
+from agent_extras.settings import flags
 
 
-def make_app(argv: list[str], exit_stack: ExitStack) -> App:
+class Program(Protocol):
+    """What agent.main starts."""
+
+    signalled: int
+
+    def start(self) -> int: ...
+
+    def on_signal(self, number: int, frame: object, /) -> None: ...
+
+
+def make_app(argv: list[str], exit_stack: ExitStack) -> Program:
     logging.getLogger().addHandler(logging.NullHandler())  # libraries' warnings and tracebacks are not for users
 
-    names = user_extras.chosen_names(no_extras="--no-extras" in argv)
-    without = user_extras.BUILT_IN.difference(names)
+    names = plugins.chosen_names(no_extras="--no-extras" in argv)
+    without = plugins.BUILT_IN.difference(names)
     parser = flags.make_parser(without)
     with redirect_stdout(sys.stderr):  # stdout may be for a program
-        extras = user_extras.load(names) if "--no-extras" not in argv else []
-        user_extras.add_arguments(extras, parser)
+        extras = plugins.load(names) if "--no-extras" not in argv else []
+        plugins.add_arguments(extras, parser)
 
-    args = cast(argparse.Namespace, flags.parse(parser, argv, without))
+    options = flags.parse(parser, argv, without)
+    args = cast(argparse.Namespace, options)
     args.extras = set(names)
     try:
         os.listdir(os.getcwd())
@@ -32,14 +43,14 @@ def make_app(argv: list[str], exit_stack: ExitStack) -> App:
 
     if args.acp:
         require("acp", "--acp", "agent-client-protocol")
-        from agent_extras.acp.app import EditorApp
+        from agent_extras.acp.app import EditorProgram
 
-        return cast(App, EditorApp(cast(Options, args), exit_stack))
+        return EditorProgram(options, exit_stack)
 
     from agent_extras.terminal.app import TerminalApp  # only now, so that --help need not wait for it
 
-    app = TerminalApp(args, exit_stack)
+    app = TerminalApp(options, exit_stack)
     is_for_a_program = args.json or args.output_schema or getattr(args, "export", None)
     with redirect_stdout(sys.stderr) if is_for_a_program else nullcontext():
-        user_extras.attach(extras, app)
+        plugins.attach(extras, app)
     return app

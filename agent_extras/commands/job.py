@@ -14,7 +14,7 @@ from typing import Any
 from agent_extras.cancelling import POLL_SECONDS
 from agent_extras.commands.output import as_text
 from agent_extras.commands.processes import is_running, stop_command
-from tools import PAGE_BYTES, Job, Workspace, scrub
+from tools import PAGE_BYTES, Job, Launcher, Workspace, scrub
 
 LOG_BYTES = 50_000_000
 KEPT_BYTES = 2**20  # in memory, of each end of the output
@@ -30,7 +30,7 @@ SERVER_ADVICE = POWERSHELL_ADVICE if sys.platform == "win32" else BASH_ADVICE
 
 
 class LoggedJob(Job):
-    def __init__(self, command: str, workspace: Workspace) -> None:
+    def __init__(self, command: str, workspace: Workspace, launcher: Launcher | None = None) -> None:
         from agent_extras.shell import variables_for  # slow to import, and many tasks run no command
 
         self.log = logs_of(workspace) / f"command-{time.perf_counter_ns():016x}.log"  # the names sort by age
@@ -41,7 +41,7 @@ class LoggedJob(Job):
         self.size = 0
         self.decoder = codecs.getincrementaldecoder("utf-8")("replace")  # a chunk may end within a character
         self.processes = workspace.processes
-        super().__init__(command, workspace, **variables_for(command, workspace))
+        super().__init__(command, workspace, launcher, **variables_for(command, workspace))
 
     def drain(self, pipe: Any) -> None:
         with pipe:

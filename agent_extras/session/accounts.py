@@ -5,7 +5,7 @@ import datetime
 from agent import Gemini, Model, ModelError, Usage, UsageError
 from agent_extras.folders import settings_folder
 from agent_extras.receipt import Price, Receipt, cost_of, list_prices, own_prices
-from agent_extras.session.options import Options
+from agent_extras.settings.options import Options
 
 
 class OverBudget(ModelError):

@@ -1,17 +1,12 @@
 """@path in a message: the model is shown that file along with it."""
 
-from __future__ import annotations
-
 import os
 import re
-from typing import TYPE_CHECKING
 
 import tools
-from agent import Notice, explain
-from agent_extras.session.events import Events
-
-if TYPE_CHECKING:
-    from agent_extras.session.session_agent import SessionAgent
+from agent import explain
+from agent_extras.session.front_end import Approve
+from tools import Image, ToolError
 
 # @a.txt or @"my notes", but not me@a.org. A file that is dragged into a terminal comes as 'my notes' or my\ notes.
 MENTION = re.compile(r"""(?<![A-Za-z0-9_@./])@(?:"([^"\n]+)"|'([^'\n]+)'|((?:\\ |[^\s，。？！、；])+))""")
@@ -35,23 +30,19 @@ def mentions_in(text: str, workspace: tools.Workspace) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
-def attach_path(agent: SessionAgent, path: str) -> Events:
-    request = tools.ask_to_read(agent.workspace, path)  # a pasted message may mention anything
-    if request and agent.approve(request) is not True:
-        yield Notice(f"@{path} is not attached: reading it needs a yes.")
-        return
+def read_attachment(path: str, workspace: tools.Workspace, approve: Approve) -> tuple[str, list[Image]]:
+    """Its text, and its images or documents. Raises ToolError, which says why it cannot be attached."""
+    request = tools.ask_to_read(workspace, path)  # a pasted message may mention anything
+    if request and approve(request) is not True:
+        raise ToolError("reading it needs a yes.")
 
     try:
-        content = tools.read_file(path, workspace=agent.workspace)
-    except (OSError, tools.ToolError) as error:
-        content = tools.Failure(explain(error))
+        content = tools.read_file(path, workspace=workspace)
+    except OSError as error:
+        raise ToolError(explain(error)) from None
     if isinstance(content, tools.Failure):
-        yield Notice(f"@{path} is not attached: {content}")
-        return
+        raise ToolError(content)
 
     parts = content if isinstance(content, tuple) else (content,)
     text = "\n".join(part for part in parts if isinstance(part, str))
-    media = [part for part in parts if isinstance(part, tools.Image)]
-    agent.tell(f"[The user attached {path}:]\n{text}".rstrip(), *media)
-    agent.folder_instructions.visit(path, agent.history)
-    yield Notice(f"Attached {path}.")
+    return text, [part for part in parts if isinstance(part, Image)]

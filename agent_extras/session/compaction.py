@@ -10,9 +10,9 @@ from contextlib import closing
 from typing import Protocol
 
 from agent import ContextFull, Event, ModelError, Notice, Reply, TryAgain, Usage, block_of, blocks_of, observe, text_of
+from agent_extras.events import Events
 from agent_extras.history import checklist, is_input, message
 from agent_extras.models.runaway import RunawayGuard
-from agent_extras.session.events import Events
 from tools import Json, Tool, Workspace
 
 SUMMARISE = """\

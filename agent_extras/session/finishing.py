@@ -1,18 +1,14 @@
 """A task is done when --check passes and its answer fits --output-schema, and not when the model says so."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Generator
-from typing import TYPE_CHECKING
 
 import tools
-from agent import Event, Notice
-from agent_extras.session.events import STOPS, Events, abridge
-
-if TYPE_CHECKING:
-    from agent_extras.session.session import Session
+from agent import Event, Notice, Result
+from agent_extras.events import STOPS, Events, abridge
+from agent_extras.session.output_schema import OutputSchema
+from agent_extras.session.session_agent import SessionAgent
 
 CHANCES = 3  # for each kind of objection
 CHECK_SECONDS = 1800
@@ -20,14 +16,14 @@ CHECK_SECONDS = 1800
 Objection = tuple[str, str]  # the stop that it leads to in the end, and what the model is told
 
 
-def finish(session: Session) -> Events:
+def finish(agent: SessionAgent, schema: OutputSchema | None) -> Events:
     """Send the model back to work for as long as there is an objection, and a chance left."""
-    agent, check = session.agent, session.options.check
+    check = agent.options.check
     objections: Counter[str] = Counter()
     agent.result.extra.pop("output", None)  # a late message may have led to a further answer
 
     while agent.result.stop == "done":
-        objection = (yield from run_check(session)) or (yield from validate_answer(session))
+        objection = (yield from run_check(agent)) or (yield from validate_answer(agent.result, schema))
         if not objection:
             return
 
@@ -44,14 +40,14 @@ def finish(session: Session) -> Events:
         yield Notice(f"The check is skipped, as the task ended early ({STOPS[agent.result.stop][1]}): {check}")
 
 
-def run_check(session: Session) -> Generator[Event, None, Objection | None]:
-    check, result = session.options.check, session.agent.result
+def run_check(agent: SessionAgent) -> Generator[Event, None, Objection | None]:
+    check, result = agent.options.check, agent.result
     if not check:
         return None
 
     yield Notice(f"Checking: {check}")
     began = time.monotonic()
-    report = session.run_approved_command(check, CHECK_SECONDS)
+    report = agent.run_approved_command(check, CHECK_SECONDS)
     result.stats.seconds = round(result.stats.seconds + time.monotonic() - began, 3)
 
     if not isinstance(report, tools.Failure):
@@ -67,8 +63,7 @@ def run_check(session: Session) -> Generator[Event, None, Objection | None]:
     )
 
 
-def validate_answer(session: Session) -> Generator[Event, None, Objection | None]:
-    schema, result = session.output_schema, session.agent.result
+def validate_answer(result: Result, schema: OutputSchema | None) -> Generator[Event, None, Objection | None]:
     if not schema:
         return None
 

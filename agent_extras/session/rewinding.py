@@ -1,16 +1,12 @@
 """Going back some tasks, in the conversation and in the files together, and coming forward again."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from agent_extras.conversations import Rewound, Task
-from agent_extras.undo import Outcome
-
-if TYPE_CHECKING:
-    from agent_extras.session.session import Session
+from agent_extras.conversations import Conversation, Rewound, Task
+from agent_extras.undo import Outcome, Undo
+from agent_extras.undo.reports import Agrees
 
 FILES_KEPT = "[The user took back some later turns of this conversation, but kept their changes to the files.]"
 UNDONE_BEFORE = "[The user has undone some of your changes. Read files again before you rely on them.]"
@@ -49,63 +45,55 @@ class Rewind:
         return lines
 
 
-def rewind(session: Session, n: int, keep_files: bool) -> Rewind:
-    tasks = session.conversation.last_tasks(n)
+def rewind(conversation: Conversation, undo: Undo | None, n: int, agrees: Agrees) -> Rewind:
+    """Without `undo`, the files stay as they are."""
+    tasks = conversation.last_tasks(n)
     began_ns = time.time_ns()
     done = Rewind("rewind", [])
 
-    undoer = None if keep_files else session.undoer
-    if undoer:
+    if undo:
         ids = undo_ids(tasks)
-        done.files = undoer.history.undo_tasks(ids, agrees=session.front_end.agrees)
+        done.files = undo.history.undo_tasks(ids, agrees=agrees)
         if was_stopped(done.files):
             return done
-        if len(ids) < n or undoer.history.may_have_forgotten(ids):
+        if len(ids) < n or undo.history.may_have_forgotten(ids):
             done.notes.append(OUT_OF_REACH)
 
-    done.tasks = session.conversation.rewind(n, files=bool(undoer), began_ns=began_ns)
-    session.agent.forget_context()
+    done.tasks = conversation.rewind(n, files=bool(undo), began_ns=began_ns)
     return done
 
 
-def redo(session: Session) -> Outcome | Rewind:
-    """Reverse the last undo or the last rewind, whichever came later."""
-    rewound = session.conversation.rewound()
-    if rewound and not was_undone_since(session, rewound):
-        return unrewind(session)
-    return session.require_undo().redo(agrees=session.front_end.agrees)
+def rewind_to_reverse(conversation: Conversation, undo: Undo | None) -> Rewound | None:
+    """The last rewind, unless an undo came later: a redo then reverses that undo."""
+    rewound = conversation.rewound()
+    if not rewound:
+        return None
 
-
-def was_undone_since(session: Session, rewound: Rewound) -> bool:
-    undone = session.undoer.history.last_undone() if session.undoer else []
+    undone = undo.history.last_undone() if undo else []
     by_the_rewind = undo_ids(rewound.tasks) if rewound.files else []
-    return any(task.id not in by_the_rewind and task.last_undone_at > rewound.began_ns for task in undone)
+    was_undone_since = any(task.id not in by_the_rewind and task.last_undone_at > rewound.began_ns for task in undone)
+    return None if was_undone_since else rewound
 
 
-def unrewind(session: Session) -> Rewind:
-    rewound = session.conversation.rewound()
-    assert rewound
+def unrewind(conversation: Conversation, undo: Undo | None, rewound: Rewound, agrees: Agrees) -> Rewind:
     done = Rewind("unrewind", [])
-    if rewound.files and session.undoer:
-        ids = undo_ids(rewound.tasks)
-        done.files = session.undoer.history.redo_tasks(ids, rewound.began_ns, agrees=session.front_end.agrees)
+    if rewound.files and undo:
+        done.files = undo.history.redo_tasks(undo_ids(rewound.tasks), rewound.began_ns, agrees=agrees)
         if was_stopped(done.files):
             return done
 
-    done.tasks = session.conversation.unrewind()
-    session.agent.forget_context()
+    done.tasks = conversation.unrewind()
     return done
 
 
-def news_of_rewinds(session: Session) -> str:
+def news_of_rewinds(conversation: Conversation, undo: Undo | None) -> str:
     """What the model must be told with the next task, since the files are not as its shortened history has them."""
-    conversation = session.conversation
     rewinds = conversation.timeline.rewinds
     if any(not rewind.files for rewind in rewinds):
         return FILES_KEPT
 
     # It may have heard of an undo only in a turn that is now taken back.
-    standing = session.undoer.history.load(undo_ids(conversation.tasks())) if rewinds and session.undoer else []
+    standing = undo.history.load(undo_ids(conversation.tasks())) if rewinds and undo else []
     return UNDONE_BEFORE if any(task.taken_back for task in standing) else ""
 
 

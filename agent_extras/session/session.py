@@ -6,39 +6,33 @@ A task's steps are in task.py, and those of a request and a call in session_agen
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import tools
-from agent import Event, Notice, ToolCall, Usage, UsageError, text_of
-from agent_extras.commands import is_running
-from agent_extras.conversations import Conversation, Resumed, list_saved
+from agent import Event, UsageError, text_of
+from agent_extras.conversations import Resumed, list_saved
 from agent_extras.conversations.loading import CHARACTERS_PER_TOKEN
+from agent_extras.events import Events
 from agent_extras.mcp_servers import Servers, configured_servers, given_servers
-from agent_extras.permissions import MODES, Mode, Permissions
 from agent_extras.session import rewinding
-from agent_extras.session.accounts import Accounts
-from agent_extras.session.compaction import Compactor
-from agent_extras.session.events import Events
+from agent_extras.session.control import Attachment, Control
 from agent_extras.session.front_end import Approve, FrontEnd
-from agent_extras.session.options import Options
+from agent_extras.session.output_schema import OutputSchema
+from agent_extras.session.permissions import MODES, Mode
 from agent_extras.session.session_agent import CallRecord, SessionAgent
-from agent_extras.session.setup import further_tools, make_model
-from agent_extras.session.task import Task
-from agent_extras.settings.keys import Redactor
-from agent_extras.skills import Skill, describe_skills, find_skills
+from agent_extras.session.setup import further_tools, make_model, make_options, make_records, make_shared
+from agent_extras.session.task import RunningTask
+from agent_extras.settings.options import Options
+from agent_extras.skills import describe_skills
 from agent_extras.undo import FileDiff, Outcome, Undo
-from tools import Image, Request, Tool
+from tools import Image, Request, Tool, Workspace
 
-if TYPE_CHECKING:
-    from agent_extras.sandbox import Preview, Sandbox
-    from agent_extras.session.output_schema import OutputSchema
-
-Attachment = str | Path | Image
+if TYPE_CHECKING:  # slow to import
+    from agent_extras.sandbox import Preview
 
 
 class Session:
@@ -64,43 +58,36 @@ class Session:
         if not root.is_dir():
             raise UsageError(f"The workspace {root} is not a folder.")
 
-        self.options = options = options or make_options(named_options)
-        self.front_end = front_end or FrontEnd(approve, agrees)
-        self.parent: Session | None = None
-        self.task: Task | None = None
-        self.notices: deque[Notice] = deque()  # that wait for their turn among the events
-        self.redact = Redactor(root, saved=options.settings and options.has("keys"))
-        self.accounts = Accounts(options)
-        self.undoer = Undo(root, self.warn) if options.has("undo") else None
-        self.sandbox = make_sandbox(root) if options.sandbox else None
-        self.output_schema = None if options.output_schema is None else make_schema(options.output_schema)
+        options = options or make_options(named_options)
+        front_end = front_end or FrontEnd(approve, agrees)
+        control = Control(Workspace(root), front_end.notify)
+        records = make_records(options, control)
+        shared = make_shared(options, front_end, control, records.undo)
+        output_schema = None if options.output_schema is None else OutputSchema(options.output_schema)
+        model = make_model(options, root, control.warn)
 
-        self.make_agent(make_model(options, root, self.warn), tools, root)
-        self.permissions = Permissions(
-            options, self.agent.workspace, self.front_end, self.undoer, self.sandbox, self.warn
-        )
-        self.agent.approve = self.permissions.decide
+        self.adopt(SessionAgent(model, tools, options, shared, control, records, self.run), output_schema)
+        if model is not options.model:  # the caller's own may still be in use
+            self.exit_stack.callback(getattr(model, "close", lambda: None))
         self.equip()
 
         if resume is not None or (continue_ and list_saved(root, 1)):
             self.resume(str(resume or ""))
 
-    @classmethod
-    def from_args(cls, args: Any, front_end: FrontEnd) -> Self:
-        """For the command line, whose parsed flags are Options."""
-        return cls(options=args, front_end=front_end)
+    def adopt(self, agent: SessionAgent, output_schema: OutputSchema | None = None) -> None:
+        self.agent = agent
+        self.options = agent.options
+        self.control = agent.control
+        self.conversation = agent.conversation
+        self.undoer = agent.own_records.undo
+        self.accounts = agent.own_records.accounts
+        self.output_schema = output_schema
 
-    def make_agent(self, model: Any, tools: Iterable[Callable[..., Any] | Tool], root: Path) -> None:
-        """All that a sub-agent does not share with its parent."""
-        self.agent = SessionAgent(self, model=model, tools=tools, max_steps=self.options.max_steps, workspace=root)
-        self.agent.go_on = lambda why: self.front_end.agrees(f"{why} Go on?")
-        self.agent.workspace.on_output = self.front_end.show_output
+        self.shared = agent.shared
+        self.front_end = agent.shared.front_end
+        self.permissions = agent.shared.permissions
 
-        saves = self.options.has("conversations") and not self.options.no_save
-        self.conversation = Conversation(self.agent, self.redact, self.warn, saves)
-        self.compactor = Compactor(self.agent, self.options.compact_at, self.agent.on_compacted)
-
-        self.steering: deque[tuple[str, Sequence[Attachment]]] = deque()
+        self.task: RunningTask | None = None
         self.children: list[Session] = []
         self.started = False
         self.closed = False
@@ -108,20 +95,15 @@ class Session:
         self.exit_stack.callback(self.conversation.close)
 
     def equip(self) -> None:
-        agent, options = self.agent, self.options
-        agent.tools |= {tool.name: tool for tool in further_tools(self)}
-        self.servers = Servers({}, options.mcp_timeout, agent.workspace.root)
-
-        self.skills: dict[str, Skill] = {}
-        if options.has("skills"):
-            self.skills = find_skills(agent.workspace, self.warn, own=options.settings)
-        if listing := describe_skills(self.skills):
+        agent = self.agent
+        agent.tools |= {tool.name: tool for tool in further_tools(agent)}
+        if listing := describe_skills(self.shared.skills):
             agent.system += f"\n\n{listing}"
 
-        if self.sandbox:
+        if self.shared.sandbox:
             from agent_extras.sandbox import INSTRUCTION
 
-            agent.workspace.launcher = self.sandbox.argv
+            agent.workspace.launcher = self.shared.sandbox.argv
             agent.workspace.confined = True
             agent.system += INSTRUCTION
 
@@ -137,17 +119,17 @@ class Session:
         root, options = self.agent.workspace.root, self.options
         self.accounts.check_budget(self.agent.model)
 
-        if self.sandbox:
+        if self.shared.sandbox:
             if not self.undoer:
                 raise UsageError("The sandbox relies on undo, which is switched off.")
             self.undoer.check()
-            self.sandbox.start(self.exit_stack)
+            self.shared.sandbox.start(self.exit_stack)
 
         if options.has("mcp_servers"):
             files = [Path(file).expanduser() for file in options.mcp_config]
             found = configured_servers(root, files, options.settings, self.warn, self.front_end.agrees)
             found |= given_servers(options.mcp_servers, self.warn)
-            self.servers = self.exit_stack.enter_context(Servers(found, options.mcp_timeout, root))
+            self.shared.servers = self.exit_stack.enter_context(Servers(found, options.mcp_timeout, root))
         self.started = True
 
     def load_model(self) -> None:
@@ -159,14 +141,10 @@ class Session:
         """End its commands, servers and sandbox, and finish saving."""
         self.cancel()
         self.closed = True
-        if self.task:
-            self.task.wait()
         self.end_abandoned_task(must=False)
 
         for child in self.children.copy():
             child.close()
-        if self.parent and self in self.parent.children:
-            self.parent.children.remove(self)
         self.agent.workspace.close()
         self.exit_stack.close()
 
@@ -202,49 +180,17 @@ class Session:
             raise ValueError("The task is empty.")
         self.end_abandoned_task()
 
-        self.agent.workspace.cancelled.clear()
-        if self.parent and self.parent.in_task and self.parent.agent.workspace.cancelled.is_set():
-            self.cancel()
-        self.task = Task(self, task, as_list(attach))
+        self.control.begin_work()
+        self.task = RunningTask(self.agent, task, as_list(attach), self.output_schema, self.start)
         return self.task.events
 
-    @property
-    def in_task(self) -> bool:
-        return bool(self.task and self.task.thread)
-
     def end_abandoned_task(self, must: bool = True) -> None:
-        """Close a task whose events are no longer taken. One at work raises RuntimeError, if it must end."""
-        if self.task and not self.task.is_at_work():
-            self.task.events.close()
-        elif self.task and must:
+        """End a task that is cancelled, or whose events are no longer taken. One at work raises RuntimeError."""
+        if self.task and not self.task.end() and must:
             raise RuntimeError("A task is running in this session. Use steer(), cancel() or child().")
 
-    def pay_for(self, event: Event) -> None:
-        if isinstance(event, Usage):
-            self.accounts.pay(event, self.agent.model)
-            ancestor = self.parent
-            while ancestor and ancestor.in_task:
-                ancestor.agent.result.stats.count(event)
-                ancestor = ancestor.parent
-
-    def write_receipt(self) -> None:
-        """A sub-agent's is that of the whole task so far."""
-        if self.options.has("receipt") or self.undoer:
-            changes = self.undoer.changes_of_task(self.top.has_running_command()) if self.undoer else None
-            self.agent.result.extra |= self.accounts.receipt.fields(changes)
-
-    def has_running_command(self) -> bool:
-        has_own = any(map(is_running, self.agent.workspace.processes))
-        return has_own or any(child.has_running_command() for child in self.children.copy())
-
     def warn(self, text: str) -> None:
-        notice = Notice(text)
-        if not self.front_end.notify(notice):
-            (self.top if self.top.in_task else self).notices.append(notice)
-
-    def take_notices(self) -> Events:
-        while self.notices:
-            yield self.notices.popleft()
+        self.control.warn(text)
 
     # From any thread, during a task
 
@@ -252,22 +198,21 @@ class Session:
         """The message joins the next request. Changing calls of the current reply that have not begun are not run."""
         if not text.strip():
             raise ValueError("The message is empty.")
-        self.steering.append((text, as_list(attach)))
+        self.control.steering.append((text, as_list(attach)))
 
     @property
     def waiting(self) -> list[str]:
         """The messages that have not yet joined a request."""
-        return [text for text, _ in self.steering.copy()]
+        return self.control.waiting
 
     def take_waiting(self) -> list[str]:
         """Take them back, as after a task that was stopped before they were sent."""
-        return [self.steering.popleft()[0] for _ in range(len(self.steering))]
+        steering = self.control.steering
+        return [steering.popleft()[0] for _ in range(len(steering))]
 
     def cancel(self) -> None:
         """Stop the task within a second, and its sub-agents too. The conversation is kept."""
-        self.agent.workspace.cancelled.set()
-        for child in self.children.copy():
-            child.cancel()
+        self.control.cancel()
 
     # What a front end shows
 
@@ -289,7 +234,7 @@ class Session:
     @property
     def context_tokens(self) -> int:
         """As the API counted the last request, or an estimate if the history has been replaced since."""
-        return self.compactor.tokens or len(text_of(self.agent.history)) // CHARACTERS_PER_TOKEN
+        return self.agent.compactor.tokens or len(text_of(self.agent.history)) // CHARACTERS_PER_TOKEN
 
     @property
     def cost(self) -> float | None:
@@ -300,16 +245,12 @@ class Session:
 
     def get_ready(self) -> None:
         self.start()
-        if not self.in_task:  # the cancelling of an earlier task does not concern this
-            self.agent.workspace.cancelled.clear()
+        self.control.begin_work()
 
     def run_approved_command(self, command: str, timeout: float = 120) -> str:
         """As part of the task, unasked: the sandbox confines it, and undo records it. Returns a Failure if it fails."""
         self.get_ready()
-        call = ToolCall("approved", "run_command", {"command": command, "timeout": timeout})
-        report = self.agent.execute(call, Request("command", "Run a command", command, command=command))
-        self.accounts.receipt.add_command(command, getattr(report, "exit_code", 0), by_model=False)
-        return cast(str, report)
+        return self.agent.run_approved_command(command, timeout)
 
     def run_own_command(self, command: str) -> str:
         """The person's own `!command`. Undo does not record it, and the model is shown its output."""
@@ -341,12 +282,21 @@ class Session:
     def redo(self) -> Outcome | rewinding.Rewind:
         """Reverse the last undo or rewind."""
         self.end_abandoned_task()
-        return rewinding.redo(self)
+        rewound = rewinding.rewind_to_reverse(self.conversation, self.undoer)
+        if not rewound:
+            return self.require_undo().redo(agrees=self.front_end.agrees)
+        return self.after_rewind(rewinding.unrewind(self.conversation, self.undoer, rewound, self.front_end.agrees))
 
     def rewind(self, n: int = 1, keep_files: bool = False) -> rewinding.Rewind:
         """Take back the last n tasks, in the conversation and, unless they are to be kept, in the files."""
         self.end_abandoned_task()
-        return rewinding.rewind(self, n, keep_files)
+        undo = None if keep_files else self.undoer
+        return self.after_rewind(rewinding.rewind(self.conversation, undo, n, self.front_end.agrees))
+
+    def after_rewind(self, done: rewinding.Rewind) -> rewinding.Rewind:
+        if done.tasks:
+            self.agent.forget_context()
+        return done
 
     def diff(self, *paths: str | Path, whole_conversation: bool = False) -> list[FileDiff]:
         task_ids = rewinding.undo_ids(self.conversation.tasks()) if whole_conversation else None
@@ -364,15 +314,15 @@ class Session:
         self.end_abandoned_task()
         resumed = self.conversation.resume(choice)
         self.agent.forget_context()
-        self.compactor.tokens = resumed.context_tokens
+        self.agent.compactor.tokens = resumed.context_tokens
         self.accounts.start_over(resumed.cost_usd)
         return resumed
 
     def compact(self) -> list[Event]:
         """Summarise the older part of the conversation now."""
         self.end_abandoned_task()
-        self.agent.workspace.cancelled.clear()
-        events = list(self.compactor.compact())
+        self.control.begin_work()
+        events = list(self.agent.compactor.compact())
         self.conversation.save_all()
         return events
 
@@ -381,53 +331,29 @@ class Session:
     def child(self) -> Session:
         """A sub-agent with an empty history, and the same tools, confinement, approvals, undo and budget."""
         self.start()
-        parent, child = self.agent, object.__new__(type(self))
-        vars(child).update(vars(self))
-
-        child.parent = self
-        child.task = None
-        child.options = replace(self.options, no_save=True, check=None)
-        child.output_schema = None
-        child.notices = deque()
-        child.make_agent(parent.model, parent.tools.values(), parent.workspace.root)
-        child.started = True
-
-        child.agent.system = parent.system
-        child.agent.approve = parent.approve_midway
-        for name in ("launcher", "confined", "readable"):
-            setattr(child.agent.workspace, name, getattr(parent.workspace, name))
-
-        if self.sandbox:  # the parent's launcher is another while it runs a command outside
-            child.agent.workspace.launcher = self.sandbox.argv
-
+        child = ChildSession(self.agent)
         self.children.append(child)
+        self.control.children.append(child.control)
+        child.exit_stack.callback(self.children.remove, child)
+        child.exit_stack.callback(self.control.children.remove, child.control)
         return child
 
-    @property
-    def top(self) -> Session:
-        return self.parent.top if self.parent else self
+
+class ChildSession(Session):
+    def __init__(self, parent: SessionAgent) -> None:
+        workspace = Workspace(parent.workspace.root)
+        workspace.launcher = parent.workspace.launcher
+        workspace.confined = parent.workspace.confined
+        workspace.readable = parent.workspace.readable
+
+        options = replace(parent.options, no_save=True, check=None)
+        control = Control(workspace, parent.control.notify, parent.control)
+        records = make_records(options, control)
+        tools = parent.tools.values()
+        self.adopt(SessionAgent(parent.model, tools, options, parent.shared, control, records, self.run, parent))
+        self.agent.system = parent.system
+        self.started = True
 
 
 def as_list(attach: Attachment | Sequence[Attachment]) -> list[Attachment]:
     return [attach] if isinstance(attach, str | Path | Image) else list(attach)
-
-
-def make_options(given: dict[str, Any]) -> Options:
-    if not given.get("settings"):
-        return Options(**given)
-
-    from agent_extras.cli.flags import saved_options
-
-    return Options(**saved_options(given.get("base_url")) | given)
-
-
-def make_sandbox(root: Path) -> Sandbox:
-    from agent_extras.sandbox import Sandbox
-
-    return Sandbox(root)
-
-
-def make_schema(source: Any) -> OutputSchema:
-    from agent_extras.session.output_schema import OutputSchema
-
-    return OutputSchema(source)

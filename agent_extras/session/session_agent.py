@@ -1,28 +1,31 @@
 """The Agent beneath a Session. The loop is agent.py's own; this adds what happens around a request and a call.
 
 a request:  stream_reply -> steering, the budget, media, compaction -> request -> the model, on a helper thread
-a call:     ask_permission -> Permissions.decide -> execute -> undo's watch, the sandbox -> the tool -> give_result
+a call:     ask_permission -> Permissions.review -> execute -> undo's watch, the sandbox -> the tool -> give_result
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
-from agent import Agent, Event, Notice, Reply, Result, ToolCall, ToolResult, observe
+from agent import AFTER_A_REFUSAL, Agent, Event, Model, Notice, Reply, Result, ToolCall, ToolResult, Usage, observe
+from agent_extras.conversations import Conversation
+from agent_extras.events import Events, Steer, abridge
 from agent_extras.instructions import FolderInstructions
 from agent_extras.models.patience import cancellable, patiently
 from agent_extras.readers.media import LEFT_OUT, free_large_request, limit_media
-from agent_extras.session.attachments import attach_path
-from agent_extras.session.events import Events, Steer, abridge
+from agent_extras.session.attachments import read_attachment
+from agent_extras.session.compaction import Compactor
+from agent_extras.session.control import Attachment, Control
+from agent_extras.session.permissions import Verdict
+from agent_extras.session.shared import Records, Shared
+from agent_extras.settings.options import Options
 from agent_extras.undo import Coverage
 from tools import Failure, Image, Interrupted, Json, Request, Tool, ToolError, run_command
-
-if TYPE_CHECKING:
-    from agent_extras.session.session import Attachment, Session
 
 EDIT_TOOLS = ("write_file", "edit_file")
 STEERED = "the user has sent a new message, which may change what is wanted. Read it first."
@@ -40,24 +43,57 @@ class CallRecord:
 
     call: ToolCall
     request: Request | None = None  # an edit's holds its diff, and the file before and after
-    asked: bool = False  # a person was asked, and so has seen the request
-    refused: bool = False
+    verdict: Verdict | None = None  # None if it needed no yes
     ran: bool = False
     value: object = None  # what the tool returned, without images; a command's Failure has its exit code
 
+    @property
+    def asked(self) -> bool:
+        return bool(self.verdict and self.verdict.asked)
+
+    @property
+    def refused(self) -> bool:
+        return bool(self.verdict and self.verdict.answer is not True)
+
 
 class SessionAgent(Agent):
-    def __init__(self, session: Session, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self.session = session
-        self.calls: list[CallRecord] = []  # of the current task
+    """`run_task` is the Session's `run`. `parent` is given for a sub-agent."""
+
+    def __init__(
+        self,
+        model: Model,
+        tools: Iterable[Callable[..., Any] | Tool],
+        options: Options,
+        shared: Shared,
+        control: Control,
+        records: Records,
+        run_task: Callable[[str], Events],
+        parent: SessionAgent | None = None,
+    ) -> None:
+        approve = parent.approve_midway if parent else shared.permissions.approve
+        super().__init__(model, tools, approve, options.max_steps, control.workspace)
+        self.options = options
+        self.shared = shared
+        self.control = control
+        self.run_task = run_task
+        self.parent = parent
+        self.own_records = records
+        self.records = self.choose_records()  # of the current or latest task
+
+        self.go_on = lambda why: shared.front_end.agrees(f"{why} Go on?")
+        self.workspace.on_output = shared.front_end.show_output
+        saves = options.has("conversations") and not options.no_save
+        self.conversation = Conversation(self, shared.redact, control.warn, saves)
+        self.compactor = Compactor(self, options.compact_at, self.on_compacted)
         self.folder_instructions = FolderInstructions(self.workspace)
+
+        self.calls: list[CallRecord] = []  # of the current task
         self.knows_it_plans = False
         self.media_left_out = 0  # since the person was last told
 
     def run(self, task: str) -> Events:
         """Called directly, it is still a task of the session, with its own undo and receipt."""
-        return self.session.run(task)
+        return self.run_task(task)
 
     def run_loop(self, task: str) -> Events:
         return super().run(task)
@@ -65,14 +101,14 @@ class SessionAgent(Agent):
     def loop(self) -> Generator[Event, None, str]:
         try:
             stop = yield from super().loop()
-            while self.session.waiting and stop in ("done", "needs_approval"):  # it came during the last reply
+            while self.control.waiting and stop in ("done", "needs_approval"):  # a message came during the last reply
                 stop = yield from super().loop()
             if stop != "done":  # it may have been cancelled at the question whether to go on
-                self.stop_if_cancelled()
+                self.control.stop_if_cancelled()
             return stop
         except KeyboardInterrupt as interrupt:
-            if not self.workspace.cancelled.is_set():  # Ctrl-C means the whole task, and not just this sub-agent
-                self.session.top.cancel()
+            if not self.control.is_cancelled:  # Ctrl-C means the whole task, and not just this sub-agent
+                self.control.top.cancel()
             if isinstance(interrupt, Interrupted):
                 yield Notice(abridge(interrupt.report, 7))
             raise
@@ -80,34 +116,58 @@ class SessionAgent(Agent):
     def carry_on(self) -> Events:
         for event in super().carry_on():
             if isinstance(event, Result):
-                self.session.write_receipt()
+                self.write_receipt()
             yield event
 
     def clear(self) -> None:
-        self.session.conversation.start_new()
+        self.conversation.start_new()
         super().clear()
-        self.session.accounts.start_over()
+        self.own_records.accounts.start_over()
         self.forget_context()
 
     def forget_context(self) -> None:
         """The history has been replaced, so what was said in it may have to be said again."""
-        self.session.compactor.reset()
-        self.session.steering.clear()
+        self.compactor.reset()
+        self.control.steering.clear()
         self.on_compacted()
 
     def on_compacted(self) -> None:
         self.folder_instructions.forget()
         self.knows_it_plans = False
 
-    def stop_if_cancelled(self) -> None:
-        if self.workspace.cancelled.is_set():
-            raise KeyboardInterrupt
+    # The task's changes and cost
+
+    def choose_records(self) -> Records:
+        return self.parent.records if self.parent and self.parent.control.in_task else self.own_records
+
+    def begin_records(self, title: str) -> str | None:
+        """Returns undo's ID for the task, unless it is only part of the parent's."""
+        self.records = self.choose_records()
+        if self.records is not self.own_records:
+            return None
+        self.records.accounts.begin_task(self.model)
+        return self.records.undo.begin_task(title) if self.records.undo else None
+
+    def pay_for(self, event: Event) -> None:
+        if isinstance(event, Usage):
+            self.records.accounts.pay(event, self.model)
+            ancestor = self.parent
+            while ancestor and ancestor.records is self.records:
+                ancestor.result.stats.count(event)
+                ancestor = ancestor.parent
+
+    def write_receipt(self) -> None:
+        """During its parent's task, a sub-agent's receipt is that of the whole task so far."""
+        undo = self.records.undo
+        if self.options.has("receipt") or undo:
+            changes = undo.changes_of_task(self.control.top.has_running_command()) if undo else None
+            self.result.extra |= self.records.accounts.receipt.fields(changes)
 
     # A request
 
     def stream_reply(self) -> Reply:
-        self.stop_if_cancelled()
-        self.session.accounts.check_budget(self.model)
+        self.control.stop_if_cancelled()
+        self.records.accounts.check_budget(self.model)
 
         yield from self.take_steering()
         for instructions in self.folder_instructions.take():
@@ -123,14 +183,14 @@ class SessionAgent(Agent):
         def ask() -> Reply:
             return self.request(self.system, self.history, list(self.tools.values()), retry=True)
 
-        reply = self.session.compactor.reply(ask) if self.session.options.has("compaction") else ask()
+        reply = self.compactor.reply(ask) if self.options.has("compaction") else ask()
         steps = yield from observe(reply, self.result.stats.count)
         free_large_request(self.history)
         return steps
 
     def take_steering(self) -> Events:
-        while self.session.steering:
-            text, attachments = self.session.steering.popleft()
+        while self.control.steering:
+            text, attachments = self.control.steering.popleft()
             try:
                 yield Steer(text)
                 yield from self.attach(attachments)
@@ -142,68 +202,75 @@ class SessionAgent(Agent):
             if isinstance(attachment, Image):
                 self.tell("[The user attached this.]", attachment)
             else:
-                yield from attach_path(self, str(attachment))
+                yield from self.attach_path(str(attachment))
+
+    def attach_path(self, path: str) -> Events:
+        try:
+            text, media = read_attachment(path, self.workspace, self.approve)
+        except ToolError as error:
+            yield Notice(f"@{path} is not attached: {error}")
+            return
+
+        self.tell(f"[The user attached {path}:]\n{text}".rstrip(), *media)
+        self.folder_instructions.visit(path, self.history)
+        yield Notice(f"Attached {path}.")
 
     def tell_of_mode(self) -> None:
         """In a message, since a change to the system instruction would spoil the cache."""
-        plans = self.session.mode == "plan"
+        plans = self.shared.permissions.mode == "plan"
         if plans != self.knows_it_plans:
             self.knows_it_plans = plans
             self.tell(PLANNING if plans else PLANNING_OVER)
 
     def limit_media(self) -> None:
         if left_out := limit_media(self.history):
-            self.session.conversation.save_all()
+            self.conversation.save_all()
             self.media_left_out += left_out
 
     def request(self, system: str, history: list[Json], tools: list[Tool], retry: bool) -> Reply:
         """One reply, paid for on the receipt, and given up as soon as the task is cancelled."""
-        self.session.conversation.save()
+        self.conversation.save()
         cancelled = self.workspace.cancelled
         if retry:
             reply = cancellable(self.model.reply(system, history, tools), cancelled)
         else:
             reply = patiently(self.model.stream(system, history, tools), cancelled)
-        return observe(reply, self.session.pay_for)
+        return observe(reply, self.pay_for)
 
     # A call
 
     def ask_permission(self, call: ToolCall) -> Request | Failure | None:
-        self.stop_if_cancelled()
+        self.control.stop_if_cancelled()
         self.calls.append(CallRecord(call))
         permission = super().ask_permission(call)
-        self.stop_if_cancelled()
+        self.control.stop_if_cancelled()
         return permission
 
     def refusal_of(self, request: Request) -> str | None:
         record = self.calls[-1]
         record.request = request
-        refusal = self.reason_to_wait(request) or self.ask_approver(request)
-        record.asked = self.session.permissions.last_asked is request
-        record.refused = bool(refusal)
-        return refusal
+        if request.changes and (reason := self.reason_to_wait(record.call)):
+            record.verdict = Verdict(False, refusal=reason)
+            return reason
 
-    def reason_to_wait(self, request: Request) -> str | None:
-        """A change waits until the model has seen all that bears on it."""
-        if not request.changes or self.refused:
-            return None
-        if self.session.waiting:
+        record.verdict = verdict = self.shared.permissions.review(request, self.approve)
+        self.refused = self.refused or verdict.answer is not True
+        self.unanswered = self.unanswered or verdict.answer is None
+        return verdict.refusal
+
+    def reason_to_wait(self, call: ToolCall) -> str | None:
+        """A change is not even put up for a verdict until the model has seen all that bears on it."""
+        if self.refused:
+            return AFTER_A_REFUSAL
+        if self.control.waiting:
             return STEERED
-        if self.session.top.waiting:
+        if self.control.top.waiting:
             return PARENT_STEERED
 
-        if self.folder_instructions.visit_call(self.calls[-1].call, self.history):
+        if self.folder_instructions.visit_call(call, self.history):
             self.refused = True
             return UNSEEN_INSTRUCTIONS
         return None
-
-    def ask_approver(self, request: Request) -> str | None:
-        was_unanswered, self.unanswered = self.unanswered, False
-        refusal = super().refusal_of(request)
-        if self.unanswered:
-            refusal = self.session.permissions.explain_unanswered(request)
-        self.unanswered = self.unanswered or was_unanswered
-        return refusal
 
     def approve_midway(self, request: Request) -> bool | str | None:
         """For a tool that has a further question as it runs, such as at a redirect."""
@@ -211,44 +278,43 @@ class SessionAgent(Agent):
         self.unanswered = self.unanswered or answer is None
         return answer
 
-    def execute(self, call: ToolCall, approved: Request | None) -> object:
-        session = self.session
-        session.conversation.save()
+    def run_approved_command(self, command: str, timeout: float) -> str:
+        call = ToolCall("approved", "run_command", {"command": command, "timeout": timeout})
+        report = self.execute(call, Request("command", "Run a command", command, command=command))
+        self.records.accounts.receipt.add_command(command, getattr(report, "exit_code", 0), by_model=False)
+        return cast(str, report)
 
-        watch: AbstractContextManager[Coverage | None] = nullcontext()
-        if session.undoer and approved and approved.changes:
-            watch = session.undoer.watch(approved, session.top.has_running_command)
+    def execute(self, call: ToolCall, approved: Request | None) -> object:
+        self.conversation.save()
+        is_the_models = self.calls and self.calls[-1].call.id == call.id
+        record = self.calls[-1] if is_the_models else CallRecord(call)
+
+        watch: AbstractContextManager[Coverage] = nullcontext(Coverage())
+        if self.records.undo and approved and approved.changes:
+            watch = self.records.undo.watch(approved, self.control.top.has_running_command)
 
         with watch as coverage:
-            if coverage and approved:
-                self.check_coverage(approved, coverage.complete, coverage.warnings)
+            for warning in coverage.warnings:
+                self.control.warn(warning)
+            if approved and record.verdict:
+                record.verdict = self.shared.permissions.review_again(approved, record.verdict, coverage)
+                if record.verdict.refusal:
+                    raise ToolError(f"Not run: {record.verdict.refusal}")
             value = self.run_tool(call)
 
-        if self.calls and self.calls[-1].call.id == call.id:
-            self.calls[-1].ran = True
+        record.ran = True
         return value
-
-    def check_coverage(self, request: Request, complete: bool, warnings: list[str]) -> None:
-        """The disk may have filled since the call was allowed on the strength of undo."""
-        permissions = self.session.permissions
-        for warning in warnings:
-            self.session.warn(warning)
-
-        rested_on_undo = request in permissions.rests_on_undo
-        permissions.rests_on_undo.discard(request)
-        if rested_on_undo and not complete and permissions.decide_without_undo(request) is not True:
-            raise ToolError("Not run: it could not be undone, and the user did not approve it.")
 
     def run_tool(self, call: ToolCall) -> object:
         tool = self.tools.get(call.name) or Tool.of(run_command)  # the check runs even if the model has no such tool
         run = functools.partial(tool.run, call.arguments, self.workspace)
-        if self.session.sandbox and call.name == "run_command":
-            return self.session.sandbox.run(call.arguments["command"], self.workspace, run)
+        if self.shared.sandbox and call.name == "run_command":
+            return self.shared.sandbox.run(call.arguments["command"], self.workspace, run)
         return run()
 
     def give_result(self, call: ToolCall, outcome: object) -> ToolResult:
         if not self.calls or self.calls[-1].call is not call:  # caught as a loop
-            self.calls.append(CallRecord(call, refused=True))
+            self.calls.append(CallRecord(call, verdict=Verdict(False)))
         record = self.calls[-1]
         record.value = outcome
         self.note_on_receipt(record)
@@ -263,7 +329,7 @@ class SessionAgent(Agent):
         return result
 
     def note_on_receipt(self, record: CallRecord) -> None:
-        receipt, call = self.session.accounts.receipt, record.call
+        receipt, call = self.records.accounts.receipt, record.call
         failed = isinstance(record.value, Failure)
 
         if call.name in EDIT_TOOLS and not record.refused:

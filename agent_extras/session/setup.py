@@ -1,4 +1,4 @@
-"""Which model a Session talks to, and which tools it has beyond the six."""
+"""Makes a Session's parts from its options: the model, what sub-agents share, and the tools beyond the six."""
 
 from __future__ import annotations
 
@@ -6,20 +6,58 @@ import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import tools
 from agent import DEFAULT_MODEL, Gemini, Model, UsageError
+from agent_extras.mcp_servers import Servers
 from agent_extras.models.gemini.client import on_vertex
 from agent_extras.models.gemini.models import DirectGemini, SdkGemini
-from agent_extras.permissions import RUN_OUTSIDE
-from agent_extras.session.options import Options
-from agent_extras.settings.keys import find_key
+from agent_extras.session.accounts import Accounts
+from agent_extras.session.control import Control
+from agent_extras.session.front_end import FrontEnd
+from agent_extras.session.permissions import RUN_OUTSIDE, Permissions
+from agent_extras.session.session_agent import SessionAgent
+from agent_extras.session.shared import Records, Shared
+from agent_extras.settings.keys import Redactor, find_key
+from agent_extras.settings.options import Options
+from agent_extras.skills import find_skills
+from agent_extras.undo import Undo
 from tools import Request, Tool, Workspace
 
-if TYPE_CHECKING:
-    from agent_extras.session.session import Session
+if TYPE_CHECKING:  # slow to import
     from agent_extras.web.searching import SearchReport
+
+
+def make_options(given: dict[str, Any]) -> Options:
+    if not given.get("settings"):
+        return Options(**given)
+
+    from agent_extras.settings.flags import saved_options
+
+    return Options(**saved_options(given.get("base_url")) | given)
+
+
+def make_records(options: Options, control: Control) -> Records:
+    undo = Undo(control.workspace.root, control.warn) if options.has("undo") else None
+    return Records(undo, Accounts(options))
+
+
+def make_shared(options: Options, front_end: FrontEnd, control: Control, undo: Undo | None) -> Shared:
+    workspace, sandbox = control.workspace, None
+    if options.sandbox:
+        from agent_extras.sandbox import Sandbox
+
+        sandbox = Sandbox(workspace.root)
+
+    return Shared(
+        front_end=front_end,
+        permissions=Permissions(options, workspace, front_end, undo, sandbox, control.warn),
+        redact=Redactor(workspace.root, saved=options.settings and options.has("keys")),
+        sandbox=sandbox,
+        skills=find_skills(workspace, control.warn, own=options.settings) if options.has("skills") else {},
+        servers=Servers({}, options.mcp_timeout, workspace.root),
+    )
 
 
 def make_model(options: Options, root: Path, warn: Callable[[str], None]) -> Model:
@@ -55,43 +93,40 @@ def make_gemini(options: Options, warn: Callable[[str], None]) -> Model:
     return kind(str(options.model or DEFAULT_MODEL), options.thinking, options.timeout)
 
 
-def further_tools(session: Session) -> list[Tool]:
+def further_tools(agent: SessionAgent) -> list[Tool]:
     further = []
-    if session.options.has("web"):
+    if agent.options.has("web"):
         from agent_extras.web.fetching import fetch_tool
 
-        further.append(fetch_tool(session.agent.approve_midway))
-    if session.options.web_search:
-        further.append(web_search_tool(session))
-    if session.sandbox:
+        further.append(fetch_tool(agent.approve_midway))
+    if agent.options.web_search:
+        further.append(web_search_tool(agent))
+    if agent.shared.sandbox:
         outside = Tool.of(run_outside_sandbox)
         outside.rule = ask_to_leave_sandbox
         further.append(outside)
     return further
 
 
-def web_search_tool(session: Session) -> Tool:
+def web_search_tool(agent: SessionAgent) -> Tool:
     from agent_extras.web.searching import search_tool
 
     def report(search: SearchReport) -> None:
-        session.agent.result.stats.count(search.usage)
-        session.pay_for(search.usage)
-        session.accounts.receipt.add_cost(search.price_usd)
-        session.warn("\n".join(search.lines()))
+        agent.result.stats.count(search.usage)
+        agent.pay_for(search.usage)
+        agent.records.accounts.receipt.add_cost(search.price_usd)
+        agent.control.warn("\n".join(search.lines()))
 
-    if not isinstance(session.agent.model, Gemini):
+    if not isinstance(agent.model, Gemini):
         raise UsageError("--web-search needs Gemini, since the search is Google's.")
-    return search_tool(session.agent.model, report)
+    return search_tool(agent.model, report)
 
 
 def run_outside_sandbox(command: str, timeout: float = 120, *, workspace: Workspace) -> str:
     """Only for a command that run_command cannot do, as it needs the network or .git. The user is asked."""
-    confined_launcher = workspace.launcher
-    workspace.launcher = functools.partial(tools.shell_argv, root=workspace.root)
-    try:
-        return tools.run_command(command, timeout, workspace=workspace)
-    finally:
-        workspace.launcher = confined_launcher
+    tools.check_command(command, timeout)
+    unconfined = functools.partial(tools.shell_argv, root=workspace.root)
+    return tools.run_job(workspace.parts.job(command, workspace, unconfined), timeout, workspace)
 
 
 def ask_to_leave_sandbox(workspace: Workspace, command: str, **_: object) -> Request:

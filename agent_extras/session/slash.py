@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from agent import Gemini, Notice, UsageError
-from agent_extras.permissions import as_words
-from agent_extras.session.options import THINKING_CHOICES, THINKING_LEVELS
+from agent_extras.session.permissions import as_words
 from agent_extras.session.session import Session
+from agent_extras.settings.options import THINKING_CHOICES, THINKING_LEVELS
 from agent_extras.skills import Skill
 from agent_extras.undo import FileDiff, diff_lines
 
@@ -61,7 +61,7 @@ def slash_commands(session: Session) -> dict[str, SlashCommand]:
         for name, extra, function, takes, description in table
         if session.options.has(extra)
     }
-    for name, skill in session.skills.items():
+    for name, skill in session.shared.skills.items():
         description = " ".join(skill.description.split())[:70]
         commands.setdefault(f"/{name}", SlashCommand(description, partial(use_skill, skill), "[words]"))
     return commands
@@ -189,10 +189,9 @@ def list_tools(session: Session, _: str) -> Response:
 
 
 def list_servers(session: Session, _: str) -> Response:
-    session.start()
-    session.agent.workspace.cancelled.clear()
-    session.servers.update_tools(session.agent.tools, session.agent.workspace.cancelled)
-    return plainly(*session.servers.describe())
+    session.get_ready()
+    session.shared.servers.update_tools(session.agent.tools, session.agent.workspace.cancelled)
+    return plainly(*session.shared.servers.describe())
 
 
 def use_skill(skill: Skill, words: str) -> Response:

@@ -7,100 +7,124 @@ from __future__ import annotations
 
 import inspect
 import threading
-import time
-from collections.abc import Sequence
-from contextlib import closing
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
-from agent import Notice, Result, explain
-from agent_extras.cancelling import POLL_SECONDS
+from agent import Event, Notice, Result, explain
+from agent_extras.events import Events
 from agent_extras.session import rewinding
-from agent_extras.session.events import Events
+from agent_extras.session.control import Attachment
 from agent_extras.session.finishing import finish
-
-if TYPE_CHECKING:
-    from agent_extras.session.session import Attachment, Session
+from agent_extras.session.output_schema import OutputSchema
+from agent_extras.session.session_agent import SessionAgent
 
 CLOSING_SECONDS = 10
 
 
-class Task:
+class RunningTask:
     """Nothing happens until `events` is iterated, and then on the thread that does so."""
 
-    def __init__(self, session: Session, text: str, attachments: Sequence[Attachment]) -> None:
-        self.session = session
+    def __init__(
+        self,
+        agent: SessionAgent,
+        text: str,
+        attachments: Sequence[Attachment],
+        output_schema: OutputSchema | None,
+        start_session: Callable[[], None],
+    ) -> None:
+        self.agent = agent
         self.text = text
         self.attachments = attachments
-        self.thread: threading.Thread | None = None  # for as long as it lasts
-        self.events = self.with_notices(self.steps())
+        self.output_schema = output_schema
+        self.start_session = start_session
+
+        self.result = Result()
+        self.thread: threading.Thread | None = None  # that takes the events
+        self.stepping = threading.RLock()  # held while the task works towards its next event
+        self.work = self.steps()
+        self.events = self.deliver()
 
     def steps(self) -> Events:
-        session, agent = self.session, self.session.agent
-        session.start()
-        agent.result = Result()
-        self.thread = threading.current_thread()
+        self.start_session()
+        agent = self.agent
+        agent.result = self.result
+        agent.control.in_task = True
         try:
             yield from self.begin()
             yield from agent.run_loop(self.text)
-            yield from finish(session)
-            while session.waiting and agent.result.stop == "done":  # it came during the check
+            yield from finish(agent, self.output_schema)
+            while agent.control.waiting and agent.result.stop == "done":  # a message came during the check
                 yield from agent.carry_on()
-                yield from finish(session)
+                yield from finish(agent, self.output_schema)
         except KeyboardInterrupt:
             agent.result.stop = "cancelled"
+        except GeneratorExit:
+            if agent.control.is_cancelled:
+                agent.result.stop = "cancelled"
+            raise
         except Exception as error:
             agent.result.stop = "error"
             yield Notice(explain(error))
         finally:
-            self.thread = None
-            session.write_receipt()
-            session.conversation.save_all()
+            agent.control.in_task = False
+            self.result = agent.result
+            agent.write_receipt()
+            agent.conversation.save_all()
 
     def begin(self) -> Events:
-        session, agent, undoer = self.session, self.session.agent, self.session.undoer
-        session.redact.add(agent.model.key)
+        agent, shared = self.agent, self.agent.shared
+        shared.redact.add(agent.model.key)
 
-        undo_id = None
-        if not (session.parent and session.parent.in_task):  # else its changes and cost belong to the parent's task
-            undo_id = undoer.begin_task(session.redact(self.text)) if undoer else None
-            session.accounts.begin_task(agent.model)
-
-        rewind_news = rewinding.news_of_rewinds(session)
-        session.conversation.begin_task(self.text, undo_id, agent.model.name)
-        session.compactor.begin_task()
+        undo_id = agent.begin_records(shared.redact(self.text))
+        undo = agent.records.undo
+        rewind_news = rewinding.news_of_rewinds(agent.conversation, undo)
+        agent.conversation.begin_task(self.text, undo_id, agent.model.name)
+        agent.compactor.begin_task()
         agent.calls.clear()
 
-        yield from map(Notice, session.servers.update_tools(agent.tools, agent.workspace.cancelled))
+        yield from map(Notice, shared.servers.update_tools(agent.tools, agent.workspace.cancelled))
 
-        undo_news = undoer.take_news() if undoer and agent.history and not session.parent else ""
-        wanted_form = session.output_schema.instruction if session.output_schema else ""
+        undo_news = undo.take_news() if undo and agent.history and not agent.parent else ""
+        wanted_form = self.output_schema.instruction if self.output_schema else ""
         for news in filter(None, [rewind_news, undo_news, wanted_form]):
             agent.tell(news)
         yield from agent.take_steering()
         yield from agent.attach(self.attachments)
 
-    def with_notices(self, events: Events) -> Events:
-        """Notices take their place among the events, and the Result is held back until it is final."""
-        with closing(events):
-            for event in events:
-                yield from self.session.take_notices()
+    def deliver(self) -> Events:
+        """Notices take their place among the events. The Result comes last, even if another thread ends the work."""
+        take_notices = self.agent.control.take_notices
+        try:
+            while event := self.next_event():
+                yield from take_notices()
                 if not isinstance(event, Result):
                     yield event
-        yield from self.session.take_notices()
-        yield self.session.agent.result
+        finally:
+            with self.stepping:
+                self.work.close()
+        yield from take_notices()
+        yield self.result
 
-    def is_at_work(self) -> bool:
-        """If it is not, it is over or has been abandoned, and its events can be closed."""
-        if inspect.getgeneratorstate(self.events) == inspect.GEN_RUNNING:
-            return True
+    def next_event(self) -> Event | None:
+        with self.stepping:
+            self.thread = threading.current_thread()
+            return next(self.work, None)
 
-        # It may only be pausing between two events, while its own thread looks at the first.
-        thread = self.thread
+    def end(self) -> bool:
+        """End it if it has been abandoned or cancelled. Returns False if it is still at work."""
+        thread, control = self.thread, self.agent.control
         is_elsewhere = thread is not None and thread.is_alive() and thread is not threading.current_thread()
-        return is_elsewhere and not self.session.agent.workspace.cancelled.is_set()
+        if is_elsewhere and control.in_task and not control.is_cancelled:
+            return False
 
-    def wait(self) -> None:
-        """A cancelled task on another thread still has its changes to record."""
-        deadline = time.monotonic() + CLOSING_SECONDS
-        while self.thread is not threading.current_thread() and self.is_at_work() and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS)
+        if not self.stepping.acquire(timeout=CLOSING_SECONDS):  # a cancelled task still has its changes to record
+            return False
+        try:
+            if inspect.getgeneratorstate(self.work) == inspect.GEN_RUNNING:  # one of its own tools is the caller
+                return False
+            self.work.close()
+        finally:
+            self.stepping.release()
+
+        if self.thread is threading.current_thread():  # this thread has abandoned it, and wants no Result
+            self.events.close()
+        return True

@@ -1,4 +1,4 @@
-"""The command line over a Session. A user's extra wraps or replaces this class's methods, as docs/extras.md says.
+"""The app on a terminal, or in a pipe.
 
 start -> one task, or repl.py -> handle -> perform -> run -> render
 """
@@ -8,64 +8,66 @@ from __future__ import annotations
 import argparse
 import gc
 import json
-import os
 import re
 import sys
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, cast
 
 import tools
-from agent import Agent, App, Event, Notice, Result, Text, UsageError, explain
-from agent_extras.session.attachments import mentions_in
-from agent_extras.session.events import STOPS, Events
-from agent_extras.session.options import Options
+from agent import Event, Notice, Result, Text, UsageError
+from agent_extras.app import SessionApp, split_command
+from agent_extras.events import STOPS, Events
 from agent_extras.session.session import Session
-from agent_extras.terminal.commands import Commands
+from agent_extras.session.slash import Response
+from agent_extras.settings.options import Options
+from agent_extras.terminal.commands import TerminalCommands
 from agent_extras.terminal.keys import check_key
 from agent_extras.terminal.piped import interruptible_stdin
 from agent_extras.terminal.plain import PlainTranscript
 from agent_extras.terminal.questions import Person
-from agent_extras.terminal.resuming import resume_by_flags
+from agent_extras.terminal.resuming import announce, resume_by_flags
 from agent_extras.terminal.signals import Hangup, Interrupts
 from agent_extras.terminal.transcript import Transcript
-from tools import Request
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # slow to import
     from prompt_toolkit import PromptSession
 
-COMMAND_NAME = re.compile(r"/[a-z][a-z0-9_-]*")  # /undo or /release-notes, but not /usr/bin
 LONG_TASK_SECONDS = 20  # after which the person may have turned away, so the bell rings
 # Escaped, these can neither drive a terminal nor split the line for a reader that takes them as line ends.
 UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029]")
 
 
-class TerminalApp(App):
+class TerminalApp(SessionApp):
     terminal: Transcript
 
-    def __init__(self, args: argparse.Namespace, exit_stack: ExitStack) -> None:
-        self.options = cast(Options, args)
+    def __init__(self, options: Options, exit_stack: ExitStack) -> None:
+        args = cast(argparse.Namespace, options)  # from the command line, they hold every flag
+        self.options = options
         self.interrupts = Interrupts()
         self.hangup = Hangup()
         self.typed = " ".join(args.task)  # never piped input, whose @ signs are not the person's
         self.performing = False
+        self.in_repl = False
 
-        super().__init__(args, exit_stack)
-        self.own_commands = Commands(self).table()
-        self.commands |= self.own_commands
-        self.resumed = resume_by_flags(self)
-
-    def make_agent(self, args: argparse.Namespace) -> Agent:
         self.terminal = (PlainTranscript if args.no_extras else Transcript)(
-            markdown=self.options.has("markdown"),
-            bell=self.options.has("line_editor") and not args.no_bell,
-            receipt=self.options.has("receipt"),
+            markdown=options.has("markdown"),
+            bell=options.has("line_editor") and not args.no_bell,
+            receipt=options.has("receipt"),
         )
-        self.session = Session.from_args(args, Person(self))
-        self.exit_stack.callback(self.session.close)
-        self.terminal.calls = self.session.calls
-        return self.session.agent
+        person = Person(self.terminal, self.show_notice)
+        session = exit_stack.enter_context(closing(Session(options=options, front_end=person)))
+        person.connect(session)
+        self.terminal.calls = session.calls
+        super().__init__(args, exit_stack, session, self.terminal)
+
+        self.commands |= TerminalCommands(session, self.terminal, self.slash_commands, self.commands).table()
+        self.own_commands = dict(self.commands)
+
+        self.resumed = resume_by_flags(args, session, self.terminal)
+        if self.resumed and not self.is_interactive():  # else it is shown below the greeting
+            announce(self.resumed, self.terminal)
 
     # Starting and ending
 
@@ -90,7 +92,7 @@ class TerminalApp(App):
         if args.replay is not None:
             from agent_extras.terminal.replaying import replay
 
-            return replay(self)
+            return replay(args, self.agent.workspace.root, self.terminal, self.render)
 
         check_key(self.session, self.terminal)
         self.session.start()
@@ -100,7 +102,7 @@ class TerminalApp(App):
         self.expand_command()
         with interruptible_stdin():
             task = self.read_task()
-        return STOPS.get(self.perform(task, first=self.load_model).stop, STOPS["error"])[0]
+        return STOPS.get(self.perform(task).stop, STOPS["error"])[0]
 
     def expand_command(self) -> None:
         """A task among the arguments may begin with /SKILL-NAME or /plan, as it may at the prompt."""
@@ -108,8 +110,8 @@ class TerminalApp(App):
         if name == "/plan" and name in self.commands:
             self.session.mode = "plan"
             task = words
-        elif name.startswith("/") and name[1:] in self.session.skills:
-            task = self.session.skills[name[1:]].task(words)
+        elif name.startswith("/") and name[1:] in self.session.shared.skills:
+            task = self.session.shared.skills[name[1:]].task(words)
         else:
             return
         self.args.task = [task, "-"] if "-" in self.args.task else [task]
@@ -120,7 +122,8 @@ class TerminalApp(App):
     def repl(self) -> int:
         from agent_extras.terminal.repl import Repl
 
-        Repl(self).run()
+        self.in_repl = True
+        Repl(self, self.terminal, self.interrupts, self.make_prompt, self.load_model).run(self.resumed)
         return 0
 
     def make_prompt(self) -> PromptSession[str]:
@@ -129,7 +132,7 @@ class TerminalApp(App):
         return make_prompt(self.session, self.commands)
 
     def load_model(self) -> None:
-        # Loading makes many objects that live for good. Not sifting them for garbage saves time now and at exit.
+        # Loading makes many objects that live for good. Not collecting among them saves time now and at exit.
         gc.disable()
         try:
             self.session.load_model()
@@ -153,28 +156,33 @@ class TerminalApp(App):
 
     def handle(self, line: str) -> None:
         self.typed = line
-        name, words = split_command(line)
-
-        if not self.is_command(line):
-            self.perform(line)
-        elif line.startswith("!"):
+        if line.startswith("!") and self.is_command(line):
             self.run_own_command(line[1:].strip())
-        elif name not in self.commands:
-            raise UsageError(f"There is no {name}. /help lists the commands.")
-        elif self.commands[name] is self.own_commands.get(name):
-            self.commands[name][1](words)
         else:
-            with self.terminal.handed_over():  # it may read the keyboard itself
-                self.commands[name][1](words)
+            super().handle(line)
 
     def is_command(self, line: str) -> bool:
-        if line.startswith("!"):
-            return self.options.has("attachments")
+        return self.options.has("attachments") if line.startswith("!") else super().is_command(line)
 
-        name, _ = split_command(line)
-        if name in self.commands:
-            return "\n" not in line or name[1:] in self.session.skills or name == "/plan"
-        return "\n" not in line and bool(COMMAND_NAME.fullmatch(name)) and not os.path.exists(name)
+    def run_command(self, name: str, words: str) -> None:
+        if self.commands[name] is self.own_commands.get(name):
+            super().run_command(name, words)
+        else:
+            with self.terminal.handed_over():  # an extra's command may read the keyboard itself
+                super().run_command(name, words)
+
+    def show_response(self, name: str, response: Response) -> None:
+        for text, style in response.lines:
+            self.terminal.say(text, style)
+        if response.draft:
+            self.terminal.put_back(response.draft)
+
+    @contextmanager
+    def working(self, label: str) -> Iterator[None]:
+        with self.terminal.working(label):
+            if self.performing and not self.in_repl:  # the REPL loads it while the person types
+                self.load_model()
+            yield
 
     def run_own_command(self, command: str) -> None:
         if not command:
@@ -183,45 +191,23 @@ class TerminalApp(App):
             report = self.session.run_own_command(command)
         self.terminal.say(report.rstrip("\n"), "")
 
-    def mentions(self, text: str) -> list[str]:
-        return mentions_in(text, self.agent.workspace) if self.options.has("attachments") else []
-
     # A task
 
     def run(self, task: str) -> Events:
-        """Wrap this to watch a task, stop it, continue it, or add to `agent.result`."""
         return self.session.work(task, self.mentions(self.typed))
 
-    def perform(self, task: str, first: Callable[[], None] = lambda: None) -> Result:
-        """Run a task and show it. The result is held back until every wrapper of `run` has had its say."""
+    def perform(self, task: str) -> Result:
         began = time.monotonic()
-        self.agent.result = Result()
-        self.performing = True
-        try:
-            with self.terminal.working("Thinking"):
-                first()
-                self.render_all(self.run(task))
-        except KeyboardInterrupt:
-            self.agent.result.stop = "cancelled"
-        except BrokenPipeError:
-            raise
-        except Exception as error:
-            self.agent.result.stop = "cancelled" if self.is_signalled() else "error"
-            self.render(Notice(explain(error)))
-        finally:
-            self.session.end_abandoned_task(must=False)  # a wrapper may have left it half way
-            self.performing = False
-
-        self.render(self.agent.result)
-        if time.monotonic() - began > LONG_TASK_SECONDS and self.agent.result.stop != "cancelled":
+        result = super().perform(task)
+        if time.monotonic() - began > LONG_TASK_SECONDS and result.stop != "cancelled":
             self.terminal.ring()
-        return self.agent.result
+        return result
 
-    def render_all(self, events: Events) -> None:
-        with closing(events):
-            for event in events:
-                if not isinstance(event, Result):
-                    self.render(event)
+    def show_notice(self, notice: Notice) -> None:
+        if self.performing:
+            self.render(notice)
+        else:
+            self.terminal.say(notice.text, "yellow")  # --json has events only for a task
 
     def render(self, event: Event) -> None:
         if self.args.replay is None:
@@ -236,19 +222,6 @@ class TerminalApp(App):
             print_json(event.extra["output"])
         if not (only_json and isinstance(event, Text)):
             self.terminal.show(event)
-
-    def confirm(self, request: Request) -> bool | str | None:
-        return self.session.permissions.decide(request)
-
-    def ask_person(self, request: Request) -> bool | str | None:
-        """Even under --yes."""
-        return self.session.permissions.ask_person(request)
-
-
-def split_command(line: str) -> tuple[str, str]:
-    """The first word and the rest, which may begin on the next line."""
-    name, words, *_ = *line.strip().split(maxsplit=1), "", ""
-    return name, words
 
 
 def print_json(value: object) -> None:

@@ -1,24 +1,20 @@
 """The REPL's commands: those of slash.py, and those that need a terminal to choose, page or keep a setting."""
 
-from __future__ import annotations
-
 import itertools
 import sys
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING
 
 from agent import UsageError, printable
+from agent_extras.app import Commands
 from agent_extras.commands import last_output
 from agent_extras.conversations.listing import one_line, shorten
 from agent_extras.session import slash
+from agent_extras.session.session import Session
 from agent_extras.terminal.answers import choice_in, choice_rows
 from agent_extras.terminal.diffs import diff_rows
 from agent_extras.terminal.resuming import choose_conversation, show_last_exchange
+from agent_extras.terminal.transcript import Transcript
 from agent_extras.undo import diff_lines
-
-if TYPE_CHECKING:
-    from agent_extras.terminal.app import TerminalApp
 
 TASKS_LISTED = 15
 REWIND_ANSWERS = ("yes", "keep", "no")
@@ -45,15 +41,19 @@ def without_argument(function: Callable[[], object]) -> Callable[[str], object]:
     return run
 
 
-class Commands:
-    def __init__(self, app: TerminalApp) -> None:
-        self.app = app
-        self.session = app.session
-        self.terminal = app.terminal
-        self.shared = slash.slash_commands(app.session)
+class TerminalCommands:
+    """`commands` is the app's table, to which extras may still add."""
 
-    def table(self) -> dict[str, tuple[str, Callable[[str], object]]]:
-        """As `app.commands` holds them: by name, a description and a function of the words that follow."""
+    def __init__(
+        self, session: Session, terminal: Transcript, shared: dict[str, slash.SlashCommand], commands: Commands
+    ) -> None:
+        self.session = session
+        self.terminal = terminal
+        self.shared = shared
+        self.commands = commands
+        self.plain = dict(commands)  # as they are in any front end
+
+    def table(self) -> Commands:
         own = [
             ("/help", "", "show this list", without_argument(self.help)),
             ("/thinking", "introspection", "set the level (low … xhigh), or show or hide thoughts", self.thinking),
@@ -63,27 +63,14 @@ class Commands:
             ("/output", "line_editor", "show the last command's output in full", without_argument(self.output)),
             ("/exit", "", "leave (also Ctrl-D)", without_argument(lambda: sys.exit(0))),
         ]
-        table: dict[str, tuple[str, Callable[[str], object]]] = {
-            name: (command.description, partial(self.use_shared, name)) for name, command in self.shared.items()
+        return {
+            name: (description or self.shared[name].description, function)
+            for name, extra, description, function in own
+            if self.session.options.has(extra)
         }
-        for name, extra, description, function in own:
-            if self.session.options.has(extra):
-                table[name] = (description or self.shared[name].description, function)
-        return table
-
-    def use_shared(self, name: str, words: str) -> None:
-        with self.terminal.working("Working"):
-            response = self.shared[name](words)
-
-        for text, style in response.lines:
-            self.terminal.say(text, style)
-        if response.draft:
-            self.terminal.put_back(response.draft)
-        if response.task:
-            self.app.perform(response.task)
 
     def help(self) -> None:
-        commands = [(name, description) for name, (description, _) in self.app.commands.items()]
+        commands = [(name, description) for name, (description, _) in self.commands.items()]
         keys = [(typed, about) for extra, typed, about in KEYS if self.session.options.has(extra)]
 
         for name, description in [*commands, ("", ""), *keys]:
@@ -123,7 +110,7 @@ class Commands:
 
     def rewind(self, words: str) -> None:
         if words := words or self.choose_rewind():
-            self.use_shared("/rewind", words)
+            self.plain["/rewind"][1](words)
 
     def choose_rewind(self) -> str:
         """The words for /rewind, or "" if the person has thought better of it."""

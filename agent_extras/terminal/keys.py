@@ -22,7 +22,7 @@ def check_key(session: Session, screen: Screen) -> None:
 
         model.key = ask_for_key(screen)
         model.check()
-        session.redact.add(model.key)
+        session.shared.redact.add(model.key)
         offer_to_save(model.key, screen)
 
 

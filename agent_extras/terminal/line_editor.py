@@ -17,7 +17,7 @@ from prompt_toolkit.styles import Style
 
 from agent import printable
 from agent_extras.conversations.input_history import load_input_history, store_input
-from agent_extras.permissions import MODES
+from agent_extras.session.permissions import MODES
 from agent_extras.session.session import Session
 from agent_extras.terminal.status import status_line
 from tools import Workspace
@@ -31,7 +31,7 @@ MENTION_SO_FAR = re.compile(r'(?:^|\s)@("[^"]*"?[^\s"]*|\S*)$')  # see @src/ma, 
 def make_prompt(session: Session, commands: Commands) -> PromptSession[str]:
     options = session.options
     recalls = options.has("conversations") and not options.no_save
-    history = InputHistory(session.redact) if recalls else InMemoryHistory()
+    history = InputHistory(session.shared.redact) if recalls else InMemoryHistory()
     prompt: PromptSession[str] = PromptSession(
         "> ", output=create_output(sys.stderr), history=history, enable_suspend=True
     )

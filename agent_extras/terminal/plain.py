@@ -1,7 +1,7 @@
 """The terse look of --no-extras: a line for each call, a few for its result, and no receipt."""
 
 from agent import Result, ToolCall, ToolResult
-from agent_extras.session.events import abridge
+from agent_extras.events import abridge
 from agent_extras.session.session_agent import CallRecord
 from agent_extras.terminal.calls import LOOKUPS
 from agent_extras.terminal.screen import Dialogue

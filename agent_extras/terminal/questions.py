@@ -1,18 +1,15 @@
 """The Session's way to the person at the terminal: above all, the question whether a call may run."""
 
-from __future__ import annotations
-
 import shlex
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from agent import Notice
 from agent_extras.session.front_end import Answer, FrontEnd, Question
+from agent_extras.session.session import Session
 from agent_extras.session.session_agent import STEERED
 from agent_extras.terminal.answers import CHOICES, COMMAND, choice_in, choice_rows, is_near_miss
 from agent_extras.terminal.screen import Dialogue
-
-if TYPE_CHECKING:
-    from agent_extras.terminal.app import TerminalApp
+from agent_extras.terminal.transcript import Transcript
 
 NOT_AN_ANSWER = "That is not taken as an answer. Type one of the letters, or n and a reason, as in: n, use uv"
 NOTHING_TO_REMEMBER = "There is no prefix that it would be safe to remember here."
@@ -20,16 +17,17 @@ NOTHING_TO_PREVIEW = "Only a command can be previewed."
 
 
 class Person(FrontEnd):
-    def __init__(self, app: TerminalApp) -> None:
+    def __init__(self, terminal: Transcript, show_notice: Callable[[Notice], None]) -> None:
         super().__init__()
-        self.app = app
-        self.terminal = app.terminal
+        self.terminal = terminal
+        self.show_notice = show_notice
+
+    def connect(self, session: Session) -> None:
+        self.control = session.control
+        self.run_preview = session.preview
 
     def notify(self, notice: Notice) -> bool:
-        if self.app.performing:
-            self.app.render(notice)
-        else:
-            self.terminal.say(notice.text, "yellow")  # --json has events only for a task
+        self.show_notice(notice)
         return True
 
     def show_output(self, text: str) -> None:
@@ -53,14 +51,14 @@ class Person(FrontEnd):
         """None if it has to be asked again."""
 
         def is_moot() -> bool:
-            is_steered = question.request.changes and bool(self.app.session.waiting)
-            return is_steered or self.app.agent.workspace.cancelled.is_set()
+            is_steered = question.request.changes and bool(self.control.waiting)
+            return is_steered or self.control.is_cancelled
 
         rows = dialogue.layout.code(title, "bold") if title else []
         rows += choice_rows(dialogue.layout, choices_for(question))
 
         typed = dialogue.read("Allow?", rows, CHOICES, is_moot)
-        self.app.session.agent.stop_if_cancelled()
+        self.control.stop_if_cancelled()
         if is_moot():
             return Answer("no", STEERED[0].upper() + STEERED[1:])
 
@@ -93,7 +91,7 @@ class Person(FrontEnd):
 
         try:
             with self.terminal.working("Previewing"):
-                lines = self.app.session.preview(question.request).lines()
+                lines = self.run_preview(question.request).lines()
         except CannotPreview as error:
             lines = [(f"There is no preview, and nothing has run. {error}", "bold")]
 

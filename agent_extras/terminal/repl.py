@@ -5,15 +5,20 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
+from prompt_toolkit import PromptSession
+
 from agent import explain
+from agent_extras.app import SessionApp
+from agent_extras.conversations import Resumed
 from agent_extras.conversations.listing import SHORT_ID
 from agent_extras.session.session_agent import EDIT_TOOLS
 from agent_extras.session.slash import PLAN_ACCEPTED
 from agent_extras.terminal.answers import choice_in, choice_rows, is_near_miss
-from agent_extras.terminal.app import TerminalApp
 from agent_extras.terminal.calls import SHELLS
 from agent_extras.terminal.live_input import LiveInput
 from agent_extras.terminal.resuming import show_last_exchange
+from agent_extras.terminal.signals import Interrupts
+from agent_extras.terminal.transcript import Transcript
 
 PLAN_ANSWERS = ("yes", "edits", "no")
 PLAN_CHOICES = ["y = yes", "e = yes, with edits unasked", "n = not yet", "or say what to change"]
@@ -23,19 +28,28 @@ TOOL_PATIENCE, TIDYING_PATIENCE = 1, 10  # seconds after Esc, before what has no
 
 
 class Repl:
-    def __init__(self, app: TerminalApp) -> None:
+    def __init__(
+        self,
+        app: SessionApp,
+        terminal: Transcript,
+        interrupts: Interrupts,
+        make_prompt: Callable[[], PromptSession[str]],
+        load_model: Callable[[], None],
+    ) -> None:
         self.app = app
         self.session = app.session
-        self.terminal = app.terminal
-        self.loader = threading.Thread(target=app.load_model, daemon=True)  # works while the person types
+        self.terminal = terminal
+        self.interrupts = interrupts
+        self.make_prompt = make_prompt
+        self.loader = threading.Thread(target=load_model, daemon=True)  # works while the person types
         self.steering = threading.Lock()  # so that no message joins a task that has just ended
 
-    def run(self) -> None:
+    def run(self, resumed: Resumed | None) -> None:
         agent = self.app.agent
         self.terminal.begin_block("greeting")
         self.terminal.say(f"gemloop · {agent.model.name} · {agent.workspace.root} · /help")
-        if self.app.resumed:
-            show_last_exchange(self.app.resumed, self.terminal)
+        if resumed:
+            show_last_exchange(resumed, self.terminal)
 
         with ExitStack() as stack:
             stack.callback(self.say_how_to_resume)
@@ -45,7 +59,7 @@ class Repl:
                     if line := read_line().strip():
                         self.take_turn(line)
                 except KeyboardInterrupt:
-                    self.app.interrupts.note()
+                    self.interrupts.note()
                 except EOFError:
                     break
 
@@ -63,7 +77,7 @@ class Repl:
             self.loader.start()
             return self.read_without_editing
 
-        prompt = self.app.make_prompt()
+        prompt = self.make_prompt()
         prompt.app.after_render += self.load_once
 
         if self.session.options.has("drafts") and self.terminal.layout.draws:
@@ -95,9 +109,8 @@ class Repl:
             line = "" if self.app.agent.result is earlier else self.after_task(self.app.agent.result.stop)
 
     def handle(self, line: str) -> None:
-        self.app.agent.workspace.cancelled.clear()  # an Esc that came too late must not stop this
         try:
-            with self.app.interrupts.stoppable():
+            with self.interrupts.stoppable():
                 self.app.handle(line)
         except KeyboardInterrupt:
             self.terminal.say("Stopped.", "yellow")
@@ -129,7 +142,7 @@ class Repl:
         def is_moot() -> bool:
             return bool(live and live.entered) or self.session.mode != "plan"
 
-        with self.terminal.dialogue() as dialogue, self.app.interrupts.stoppable(), suppress(KeyboardInterrupt):
+        with self.terminal.dialogue() as dialogue, self.interrupts.stoppable(), suppress(KeyboardInterrupt):
             while dialogue and not is_moot():
                 rows = choice_rows(dialogue.layout, PLAN_CHOICES)
                 typed = dialogue.read("Carry out this plan?", rows, PLAN_ANSWERS, is_moot)
@@ -162,7 +175,7 @@ class Repl:
         call = self.terminal.call
         patience = TOOL_PATIENCE if call and call.call.name not in OWN_TOOLS else TIDYING_PATIENCE
         self.terminal.activity.label = "Stopping"
-        self.app.interrupts.stop(self.session.cancel, patience)
+        self.interrupts.stop(self.session.cancel, patience)
 
 
 def read_plainly() -> str:

@@ -1,41 +1,31 @@
 """Choosing a saved conversation, and showing where it stood."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+import argparse
 
 from agent import Text, UsageError
 from agent_extras.conversations import Resumed, list_saved
 from agent_extras.conversations.listing import SHORT_ID, one_line, saved_files
-from agent_extras.session.events import abridge
+from agent_extras.events import abridge
 from agent_extras.session.session import Session
 from agent_extras.terminal.calls import shorten
 from agent_extras.terminal.transcript import Transcript
-
-if TYPE_CHECKING:
-    from agent_extras.terminal.app import TerminalApp
 
 LISTED = 20
 TASK_LINES, ANSWER_LINES = 6, 40
 
 
-def resume_by_flags(app: TerminalApp) -> Resumed | None:
+def resume_by_flags(args: argparse.Namespace, session: Session, screen: Transcript) -> Resumed | None:
     """For --resume and --continue."""
-    if app.args.resume is not None:
-        if not (choice := app.args.resume or choose_conversation(app.session, app.terminal)):
+    if args.resume is not None:
+        if not (choice := args.resume or choose_conversation(session, screen)):
             raise UsageError("None was chosen. --resume ID takes one up.")
-        resumed = app.session.resume(choice)
-    elif not app.args.latest:
-        return None
-    elif saved_files(app.agent.workspace.root):
-        resumed = app.session.resume()
-    else:
-        app.terminal.say("This workspace has no saved conversation, so a new one starts.", "yellow")
-        return None
+        return session.resume(choice)
 
-    if not app.is_interactive():  # else it is shown below the greeting
-        announce(resumed, app.terminal)
-    return resumed
+    if args.latest and saved_files(session.agent.workspace.root):
+        return session.resume()
+    if args.latest:
+        screen.say("This workspace has no saved conversation, so a new one starts.", "yellow")
+    return None
 
 
 def choose_conversation(session: Session, screen: Transcript) -> str:

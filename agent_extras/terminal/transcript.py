@@ -3,8 +3,8 @@
 import re
 
 from agent import Event, Notice, Result, Text, Thought, ToolCall, ToolResult, printable
+from agent_extras.events import STOPS, Steer
 from agent_extras.receipt import receipt_lines
-from agent_extras.session.events import STOPS, Steer
 from agent_extras.session.session_agent import CallRecord
 from agent_extras.terminal.calls import LOOKUPS, CallView
 from agent_extras.terminal.diffs import diff_rows

@@ -517,12 +517,12 @@ def test_stdout_holds_nothing_but_the_protocol():
     Path("noisy.py").write_text(
         f"import os, sys; sys.path.insert(0, {str(ROOT)!r})\n"
         "import agent\n"
-        "from agent_extras.acp.server import Server\n"
-        "real = Server.initialize\n"
+        "from agent_extras.acp.server import EditorServer\n"
+        "real = EditorServer.initialize\n"
         "def noisy(self, **given):\n"
         "    print('by Python'); os.system('echo by a child; cat')\n"
         "    return real(self, **given)\n"
-        "Server.initialize = noisy\n"
+        "EditorServer.initialize = noisy\n"
         "sys.exit(agent.main())\n"
     )
     process = start("--acp", program=[sys.executable, "noisy.py"], stdin=-1)

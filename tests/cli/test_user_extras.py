@@ -4,7 +4,7 @@ from support.drive import cli, events_of, write_setting
 from support.standin import call, say, shell
 
 from agent_extras import EXTRAS
-from agent_extras.cli.user_extras import BUILT_IN
+from agent_extras.plugins import BUILT_IN
 
 GOOD = "def attach(app):\n    app.agent.system += ' MARK'\n"
 HALF_ATTACHED = """\

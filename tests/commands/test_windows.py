@@ -13,11 +13,11 @@ import pytest
 from support.drive import is_alive, needs, wait_until, written_pid
 
 from agent_extras import programs
-from agent_extras.cli.flags import make_parser, parse
 from agent_extras.commands.job import POWERSHELL_ADVICE
 from agent_extras.commands.powershell import powershell_argv
-from agent_extras.permissions import Permissions
 from agent_extras.session.front_end import FrontEnd
+from agent_extras.session.permissions import Permissions
+from agent_extras.settings.flags import make_parser, parse
 from tools import Interrupted, Workspace, ask_to_run, find_program, run_command, shell_argv
 
 TABLE = "[pscustomobject]@{Fruit='apple'; Count=3}"
@@ -58,7 +58,7 @@ def test_the_allow_flag_covers_a_plain_command(monkeypatch):
     permissions = Permissions(options, workspace, FrontEnd(), None, None, print)
 
     commands = ["npm test", r"npm test -- tests\a.js", "npm test; del x", "npm install"]
-    assert [permissions.decide(ask_to_run(workspace, command)) for command in commands] == [True, True, None, None]
+    assert [permissions.approve(ask_to_run(workspace, command)) for command in commands] == [True, True, None, None]
 
 
 def test_a_server_that_is_started_as_advised_runs_on(powershell):

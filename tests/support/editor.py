@@ -12,7 +12,7 @@ from acp.connection import StreamDirection
 
 from agent_extras.acp.server import serve
 from agent_extras.acp.wire import Wire
-from agent_extras.session.options import Options
+from agent_extras.settings.options import Options
 from support.drive import start, wait_until
 
 SECONDS = 60

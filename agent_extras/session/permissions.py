@@ -1,4 +1,4 @@
-"""Whether a call may run. This is the one place that decides it: read `decide` from top to bottom.
+"""Whether a call may run. This is the one place that decides it: read `review`, and then `decide`.
 
 A call that needs no yes at all, such as a read inside the workspace, never gets here: its tool's rule makes no Request.
 """
@@ -6,17 +6,18 @@ A call that needs no yes at all, such as a read inside the workspace, never gets
 import shlex
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from agent import UsageError
+from agent import SAID_NO, UsageError
 from agent_extras import shell
-from agent_extras.session.front_end import FrontEnd, Question
-from agent_extras.session.options import Options, Prefix
+from agent_extras.session.front_end import Approve, FrontEnd, Question
+from agent_extras.settings.options import Options, Prefix
 from agent_extras.undo import Coverage, Undo, some_of
 from tools import Request, Workspace
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # slow to import
     from agent_extras.sandbox import Sandbox
 
 Mode = Literal["ask", "edits", "plan"]
@@ -25,6 +26,19 @@ Decision = bool | str | None  # yes, no, no with the reason, or nobody to ask
 MODES: tuple[Mode, ...] = ("ask", "edits", "plan")
 EDITS_INSIDE = "edits inside the workspace"
 RUN_OUTSIDE = "Run OUTSIDE the sandbox"
+ONLY_PLANNING = "You are only planning, so nothing may change yet. End with a plan, which the user can accept."
+
+
+@dataclass(frozen=True)
+class Verdict:
+    answer: Decision
+    asked: bool = False  # a person was asked, and so has seen the request
+    rests_on_undo: bool = False  # allowed unasked, only because undo can take it back
+    refusal: str | None = None  # for the model, unless the answer is True
+
+
+# An approver answers with a plain value, so `approve` leaves its verdicts here for `review`.
+VERDICTS: ContextVar[list[Verdict]] = ContextVar("verdicts")
 
 
 class Permissions:
@@ -52,36 +66,63 @@ class Permissions:
         self.remembered = shell.RememberedPrefixes(workspace.root) if keeps_prefixes else None
         self.damage_is_known = False  # to the file of remembered prefixes
         self.risks_accepted: dict[str, bool] = {}  # for each path that undo does not cover in the sandbox
-        self.rests_on_undo: set[Request] = set()  # allowed unasked, because undo can take them back
-        self.last_asked: Request | None = None
         self.asking = threading.RLock()  # one question at a time
 
         as_words([*options.allow, *options.allow_outside])  # a mistake in them shows now, and not in mid-task
 
-    def decide(self, request: Request) -> Decision:
+    def review(self, request: Request, approve: Approve) -> Verdict:
+        """The verdict on a call. `approve` is ours, unless an extra has wrapped or replaced it."""
+        verdicts: list[Verdict] = []
+        token = VERDICTS.set(verdicts)
+        try:
+            answer = approve(request)
+        finally:
+            VERDICTS.reset(token)
+
+        asked = any(verdict.asked for verdict in verdicts)
+        if answer is True:
+            return Verdict(True, asked, rests_on_undo=bool(verdicts) and verdicts[-1].rests_on_undo)
+        refusal = self.explain_unanswered(request) if answer is None else f"refused. {answer or SAID_NO}"
+        return Verdict(answer, asked, refusal=refusal)
+
+    def review_again(self, request: Request, verdict: Verdict, coverage: Coverage) -> Verdict:
+        """Just before the call runs. The disk may have filled since it was allowed on the strength of undo."""
+        if coverage.complete or not verdict.rests_on_undo:
+            return verdict
+        verdict = self.decide_without_undo(request)
+        if verdict.answer is True:
+            return verdict
+        return replace(verdict, refusal="it could not be undone, and the user did not approve it.")
+
+    def approve(self, request: Request, always_ask: bool = False) -> Decision:
+        """As an Agent's approver."""
+        verdict = self.ask_person(request) if always_ask else self.decide(request)
+        VERDICTS.get([]).append(verdict)
+        return verdict.answer
+
+    def decide(self, request: Request) -> Verdict:
         if request.changes and self.options.read_only:
-            return "This session is read-only (--read-only)."
+            return Verdict("This session is read-only (--read-only).")
         if request.changes and self.mode == "plan":
-            return "You are only planning, so nothing may change yet. End with a plan, which the user can accept."
+            return Verdict(ONLY_PLANNING)
 
         coverage = self.prepare_undo(request)
 
         if self.reaches_past_sandbox(request):
             # If --yes answered this, the model could step out of the sandbox whenever it liked.
-            return self.is_allowed_outside(request) or self.ask_person(request)
+            return Verdict(True) if self.is_allowed_outside(request) else self.ask_person(request)
 
         if coverage.complete and self.may_rest_on_undo(request, coverage):
-            self.rests_on_undo.add(request)
-            return True
+            return Verdict(True, rests_on_undo=True)
         return self.decide_without_undo(request)
 
-    def decide_without_undo(self, request: Request) -> Decision:
+    def decide_without_undo(self, request: Request) -> Verdict:
         if self.mode == "edits" and is_ordinary_edit(request) and not self.undo:  # the person has switched undo off
-            return True
+            return Verdict(True)
         if request.kind == "command" and self.has_allowed_prefix(request):
-            return True
+            return Verdict(True)
         if self.options.yes:
-            return True
+            return Verdict(True)
         return self.ask_person(request)
 
     # The sandbox
@@ -145,25 +186,24 @@ class Permissions:
 
     # The person
 
-    def ask_person(self, request: Request) -> Decision:
+    def ask_person(self, request: Request) -> Verdict:
         with self.asking:
             # An "always" for a change inside the sandbox says nothing about the same change outside it.
             leaves_sandbox = request.changes and self.reaches_past_sandbox(request)
             scopes = list(request.scopes) if leaves_sandbox else scopes_of(request)
             if self.granted.intersection(scopes):
-                return True
+                return Verdict(True)
 
             question = self.question_for(request, scopes)
-            self.last_asked = request
             answer = self.front_end.ask(question)
             if answer is None:
-                return None
+                return Verdict(None)
 
             if answer.choice == "always":
                 self.granted.update(scopes[:1])
             if answer.choice == "remember":
                 self.remember(question.prefixes)
-            return answer.choice != "no" or answer.reason or False
+            return Verdict(answer.choice != "no" or answer.reason or False, asked=True)
 
     def question_for(self, request: Request, scopes: Sequence[str]) -> Question:
         always = scopes[0].splitlines()[0] if scopes else ""

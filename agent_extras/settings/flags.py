@@ -8,8 +8,8 @@ from typing import Any
 
 from agent import make_parser as make_core_parser
 from agent import positive
-from agent_extras.session.options import THINKING_CHOICES, Options
 from agent_extras.settings.config import read_defaults, without_overridden
+from agent_extras.settings.options import THINKING_CHOICES, Options
 from tools import Json
 
 # Under each heading of --help, its flags. The core's own are moved there.
