@@ -1,7 +1,8 @@
-"""Confining commands with bubblewrap: for a whole session (--sandbox), or for one preview (`p` at a question).
+"""Confining commands with bubblewrap: for a whole session (--sandbox), or for one run that changes nothing.
 
 view.py says what a confined command sees, and bubblewrap.py finds the program and explains its failures.
-confinement.py runs a session's commands. preview.py runs one on an overlay, from which overlay.py reads its changes.
+confinement.py runs a session's commands. throwaway.py runs one command on an overlay, whose layers overlay.py
+fills and reads, for preview.py and for the check on the past.
 """
 
 from agent_extras.sandbox.confinement import INSTRUCTION, Sandbox

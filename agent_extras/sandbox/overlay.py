@@ -11,13 +11,19 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agent_extras.files.diffs import unified_diff
+from agent_extras.files.text import decode
 from agent_extras.sandbox.scratch import unlock
 from agent_extras.undo.changes import pair_moves
+from agent_extras.undo.reports import FileVersion
+from tools import scrub
+
+DIFF_BYTES = 1_000_000
 
 
 @dataclass
@@ -31,17 +37,39 @@ class Changes:
 
 
 class Overlay:
+    """From the bottom: the workspace, files as they were earlier, masks for secrets, and what the command writes."""
+
+    # Relative to the scratch folder, where a link stands for the workspace, whose path may hold a comma or a colon.
+    OPTIONS = "userxattr,lowerdir=masks:earlier:workspace,upperdir=upper,workdir=work"
+
     def __init__(self, root: Path, scratch: Path) -> None:
         self.root = root
-        self.masks, self.upper, self.work = scratch / "masks", scratch / "upper", scratch / "work"
-        for folder in (self.masks, self.upper, self.work):
+        self.earlier, self.masks, self.upper = scratch / "earlier", scratch / "masks", scratch / "upper"
+        self.merged = scratch / "merged"
+        for folder in (self.earlier, self.masks, self.upper, self.merged, scratch / "work"):
             folder.mkdir()
+        (scratch / "workspace").symlink_to(root)
         self.modes: dict[Path, int] = {}  # those of the folders, as the command left them
         self.mask_times = itertools.count(time.time_ns(), -1000)  # all that tells one empty file from another
 
-    def mounts(self) -> list[str]:
-        sources = ["--overlay-src", str(self.root), "--overlay-src", str(self.masks)]
-        return [*sources, "--overlay", str(self.upper), str(self.work), str(self.root)]
+    def put_back(self, versions: Mapping[str, FileVersion | None]) -> None:
+        """Show these versions in place of what is there now. None hides a path."""
+        ends: set[Path] = set()  # what is no folder has nothing beneath it, and a link must not be written through
+        for name, version in sorted(versions.items()):
+            place = self.earlier / name
+            if not ends.isdisjoint(place.parents):
+                continue
+
+            place.parent.mkdir(parents=True, exist_ok=True)
+            if version and stat.S_ISDIR(version.mode):
+                place.mkdir(exist_ok=True)
+                continue
+
+            ends.add(place)
+            if version:
+                write_version(place, version, newer_than=self.root / name)
+            elif sys.platform == "linux" and os.path.lexists(self.root / name):
+                os.mknod(place, stat.S_IFCHR)
 
     def mask(self, secret: Path) -> None:
         """Make files look empty. A mount would do that too, but then no preview could show them being deleted."""
@@ -110,6 +138,30 @@ class Overlay:
 
     def as_command_saw(self, name: str) -> Path:
         return self.masks / name if os.path.isfile(self.masks / name) else self.root / name
+
+    def diff(self, name: str) -> str:
+        """Of a file that the command wrote. It is "" for all but text of a moderate size."""
+        old, new = self.as_command_saw(name), self.upper / name
+        sides = [old, new] if kind_of(old) else [new]
+        with suppress(OSError):
+            if all(kind_of(side) == stat.S_IFREG and side.stat().st_size <= DIFF_BYTES for side in sides):
+                before, after = old.read_bytes() if old in sides else b"", new.read_bytes()
+                if decode(before) and decode(after):
+                    return scrub(unified_diff(before, after))
+        return ""
+
+
+def write_version(place: Path, version: FileVersion, newer_than: Path) -> None:
+    if stat.S_ISLNK(version.mode):
+        place.symlink_to(os.fsdecode(version.data or b""))
+        return
+
+    place.write_bytes(version.data or b"")
+    place.chmod(stat.S_IMODE(version.mode))
+    # Python's caches know a source by its size and the second of its last change, and would run the present code.
+    with suppress(OSError):
+        moment = max(time.time(), newer_than.stat().st_mtime + 1)
+        os.utime(place, (moment, moment))
 
 
 def names_from(top: Path, start: str) -> Iterator[str]:

@@ -11,14 +11,7 @@ from support.drive import make_repository, sh, tree
 
 from agent_extras.sandbox import CannotPreview, bubblewrap, run_preview
 
-
-def has_overlays(folder):
-    bwrap = shutil.which("bwrap", path=folder)
-    return bwrap and b"--overlay-src" in subprocess.run([bwrap, "--help"], capture_output=True).stdout
-
-
-BWRAP_FOLDER = next(filter(has_overlays, os.get_exec_path()), None)
-pytestmark = pytest.mark.skipif(not BWRAP_FOLDER, reason="needs bubblewrap 0.11")
+pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +20,6 @@ def scratch(work, monkeypatch):
     folder = work.parent / "scratch"
     folder.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    monkeypatch.setenv("PATH", f"{BWRAP_FOLDER}:{os.environ['PATH']}")
     yield folder
     assert os.listdir(folder) == []
 
@@ -44,6 +36,10 @@ def shown(result):
     return [text for text, _ in result.lines()]
 
 
+def listed(result):
+    return [line for line in shown(result) if line.startswith("would")]
+
+
 def running(marker):
     return marker in subprocess.run("cat /proc/[0-9]*/cmdline", shell=True, capture_output=True).stdout.decode()
 
@@ -58,7 +54,7 @@ def test_it_tells_created_edited_moved_and_deleted_apart():
     assert (result.output, result.exit_code) == ("tidying", 3)
     assert result.created == ["empty/", "new"] and result.edited == ["c", "link", "script"]
     assert result.moved == [("a", "docs/a"), ("photos/p", "pictures/p")] and result.deleted == ["b", "old/x"]
-    assert shown(result)[2:5] == ["would delete b", "would delete old/x", "would move a → docs/a"]
+    assert listed(result)[:3] == ["would delete b", "would delete old/x", "would move a → docs/a"]
     assert "can differ" in shown(result)[-1]
 
 
@@ -127,14 +123,14 @@ def test_locked_folders_are_read_and_removed_without_following_links(work):
 
 
 def test_what_is_shown_is_bounded_and_stays_text():
-    result = preview("seq 200000; mkdir many; touch many/{1..300} {1..300}.txt $'0\\nwould delete all'")
-    assert len(result.output) < 50_000 and result.output.endswith("200000") and len(result.created) == 601
-    assert len(shown(result)) < 45 and "would create many/ (300 inside)" in shown(result)
+    result = preview("seq 600000; mkdir many; touch many/{1..300} {1..300}.txt $'0\\nwould delete all'")
+    assert len(result.output) < 2_100_000 and result.output.endswith("600000") and len(result.created) == 601
+    assert len(shown(result)) < 70 and "would create many/ (300 inside)" in shown(result)
     assert not any("\n" in line for line in shown(result))
 
 
 def test_a_command_that_fills_the_disk_is_stopped(monkeypatch):
-    monkeypatch.setattr("agent_extras.sandbox.preview.DISK_BYTES", 5_000_000)
+    monkeypatch.setattr("agent_extras.sandbox.throwaway.DISK_BYTES", 5_000_000)
     result = preview("while head -c 1000000 /dev/zero; do sleep 0.01; done > big; echo finished")
     assert result.exit_code is None and result.created == ["big"]
 
@@ -142,8 +138,8 @@ def test_a_command_that_fills_the_disk_is_stopped(monkeypatch):
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
-        ("echo usage: bwrap", "0.11"),
-        ("test $1 = --help && echo --overlay-src || ! echo bwrap: Permission denied", "sysctl kernel.apparmor"),
+        ("! echo mount: merged: wrong fs type.", "Linux 5.11"),
+        ("! echo bwrap: Permission denied", "sysctl kernel.apparmor"),
         (None, "the package bubblewrap"),
     ],
 )
@@ -151,6 +147,7 @@ def test_where_it_cannot_work_it_says_why_and_runs_nothing(script, expected, hom
     if script:
         (home / "bwrap").write_text(f"#!/bin/sh\n{script}\n")
         (home / "bwrap").chmod(0o755)
+    (home / "mount").symlink_to(shutil.which("mount"))
     (home / "kernel").mkdir()
     (home / "kernel/apparmor_restrict_unprivileged_userns").write_text("1\n")
     monkeypatch.setattr(bubblewrap, "KERNEL_SETTINGS", home)
@@ -173,3 +170,25 @@ def test_work_in_the_background_does_not_pass_for_harmless():
     sh("echo a > a")
     assert any("background" in line for line in shown(preview("(sleep 5; rm a) &")))
     assert not any("background" in line for line in shown(preview("true && rm a 2>&1")))
+
+
+def test_it_shows_the_diffs_of_text_but_no_secret():
+    sh("echo old > a; echo hush > .env; ln -s .env link")
+    result = preview("sed -i s/old/new/ a; echo K=1 >> .env; seq 500 > long; printf '\\0\\1' > binary; ln -sf a link")
+    assert list(result.diffs) == [".env", "a", "long"]
+    assert "diff of a\n  @@ -1,1 +1,1 @@\n  -old\n  +new" in "\n".join(shown(result))
+    assert "  [... 475 more lines]" in shown(result)
+    assert "hush" not in str(shown(result))
+
+
+def test_a_list_that_is_not_long_names_every_path():
+    sh("mkdir -p photos .git/hooks; touch photos/{1..30}")
+    lines = listed(preview("rm photos/*; touch .git/hooks/pre-commit"))
+    assert len(lines) == 31
+    assert lines[-1] == "would create .git/hooks/pre-commit"
+
+
+def test_the_workspaces_path_may_hold_what_separates_mount_options(monkeypatch):
+    os.mkdir("a,b:c d")
+    monkeypatch.chdir("a,b:c d")
+    assert preview("touch x").created == ["x"]

@@ -1,5 +1,4 @@
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -85,8 +84,6 @@ def test_what_is_a_reason(typed):
 
 def test_p_previews_and_asks_again(terminal, api):
     needs("bwrap")
-    if "--overlay" not in subprocess.run(["bwrap", "--help"], capture_output=True, text=True).stdout:
-        pytest.skip("needs a bwrap with overlays")
     sh("touch junk; echo 'echo tidy''ing; rm junk' > tidy.sh")
     api.play(shell("sh tidy.sh"), say("ok"))
 
