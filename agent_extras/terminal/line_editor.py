@@ -2,16 +2,20 @@
 
 import os
 import re
+import select
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions, has_focus
 from prompt_toolkit.history import InMemoryHistory
-from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
@@ -24,8 +28,11 @@ from tools import Workspace
 
 Commands = Mapping[str, tuple[str, object]]  # by name: a description, and the function
 
-COMMAND_SO_FAR = re.compile(r"/[\w-]*")  # /rele, on the way to /release-notes
+COMMAND_SO_FAR = re.compile(r"/[\w:-]*")  # /rele, on the way to /release-notes
 MENTION_SO_FAR = re.compile(r'(?:^|\s)@("[^"]*"?[^\s"]*|\S*)$')  # see @src/ma, or see @"my no
+
+# Enter with Shift (2), Alt (3) or Ctrl (5), in the two forms of those terminals that can tell it from Enter.
+NEW_LINE_CODES = [code for modifier in "235" for code in (f"\x1b[13;{modifier}u", f"\x1b[27;{modifier};13~")]
 
 
 def make_prompt(session: Session, commands: Commands) -> PromptSession[str]:
@@ -49,7 +56,7 @@ def add_editing(prompt: PromptSession[str], session: Session, commands: Commands
 
     draft = prompt.default_buffer
     keys = KeyBindings()
-    keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
+    add_new_line_keys(keys, draft)
     keys.add("c-g", filter=has_focus(draft))(lambda _: draft.open_in_editor())
     keys.add("c-x", "c-e", filter=has_focus(draft))(lambda _: draft.open_in_editor())
     keys.add("s-tab", filter=has_focus(draft) & ~has_completions)(lambda _: next_mode())
@@ -62,6 +69,23 @@ def add_editing(prompt: PromptSession[str], session: Session, commands: Commands
     prompt.completer = Completions(commands, session.agent.workspace)
     prompt.complete_while_typing = Condition(is_completable)  # room for the menu is kept only while this holds
     prompt.reserve_space_for_menu = 6
+
+
+def add_new_line_keys(keys: KeyBindings, draft: Buffer) -> None:
+    # An Enter that was typed before the prompt appeared has been turned into Ctrl-J by the system.
+    typed_ahead = sys.platform != "win32" and sys.stdin.isatty() and bool(select.select([sys.stdin], [], [], 0)[0])
+
+    def on_ctrl_j(event: KeyPressEvent) -> None:
+        nonlocal typed_ahead
+        if typed_ahead:
+            typed_ahead = any(press.key == Keys.ControlJ for press in event.key_processor.input_queue)
+            draft.validate_and_handle()
+        else:
+            draft.insert_text("\n")
+
+    ANSI_SEQUENCES.update(dict.fromkeys(NEW_LINE_CODES, Keys.ControlJ))
+    keys.add("c-j", filter=has_focus(draft))(on_ctrl_j)
+    keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
 
 
 class Completions(Completer):

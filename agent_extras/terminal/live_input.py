@@ -240,6 +240,10 @@ class LiveInput:
         self.leave_question()
         self.draft.delete_before_cursor()
 
+    def new_line_in_draft(self) -> None:
+        self.leave_question()
+        self.draft.insert_text("\n")
+
     def abandon_draft(self) -> None:
         if self.draft.text:
             self.area.write("\n".join([*self.layout.prose(self.draft.text, "dim", "> "), ""]))
@@ -258,5 +262,6 @@ class LiveInput:
         keys.add("c-d", filter=empty & has_focus(self.draft))(lambda _: self.enter(None))
         keys.add("c-d", filter=empty & has_focus(self.answer))(lambda _: self.settle_question(""))
         keys.add("backspace", filter=empty & has_focus(self.answer) & has_draft)(lambda _: self.erase_in_draft())
+        keys.add("c-j", filter=empty & has_focus(self.answer) & has_draft)(lambda _: self.new_line_in_draft())
         keys.add("c-z")(lambda _: suspend())
         return keys
