@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from agent import UsageError
-from agent_extras.files.repositories import repository_top
+from agent_extras.files.repositories import folders_from_top
 from agent_extras.folders import read_text, save_private, settings_folder
 from tools import KEY_NAMES
 
 Warn = Callable[[str], object]
 
+GEMINI_NAMES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
 SHORTEST_SECRET = 8  # a local server's "ollama" or "none" is a word, not a secret
 REMOVED = "[key removed]"
 KEY_NAME = re.compile(rf"\b(?:{'|'.join(KEY_NAMES)})\b")
@@ -25,22 +26,33 @@ GOOGLE_KEY = re.compile(rf"A{NOT_IN_A_WORD}(?:Iza[\w-]{{35}}(?![\w+/=-])|Q\.[\w-
 
 def find_key(names: Sequence[str], root: Path, warn: Warn, saved: bool) -> str:
     """The first key under one of these names, or "". Files are read only if `saved`."""
-    for keys in key_sources(root, warn, saved):
+    for _, keys in key_sources(root, warn, saved):
         for name in names:
             if keys.get(name):
                 return keys[name]
     return ""
 
 
+def origin_of(key: str, root: Path, saved: bool) -> tuple[str, Path | None]:
+    """The name under which a key is found, and its file unless it is a variable. The name is "" if it is nowhere."""
+    for file, keys in key_sources(root, lambda message: None, saved):
+        for name in keys:
+            if key and keys[name] == key:
+                return name, file
+    return "", None
+
+
 def saved_keys_file() -> Path:
     return settings_folder() / "keys.env"
 
 
-def save_key(key: str) -> Path:
-    """Add a Gemini key to keys.env, for the owner alone to read."""
+def save_key(key: str, name: str = "GEMINI_API_KEY") -> Path:
+    """Put a key in keys.env, for the owner alone to read, in place of any that it holds for that provider."""
     file = saved_keys_file()
-    kept = read_text(file).rstrip("\n") + "\n" if file.exists() else ""
-    save_private(file, f"{kept}GEMINI_API_KEY={key}\n")
+    names = "|".join(GEMINI_NAMES if name in GEMINI_NAMES else [name])
+    lines = read_text(file).splitlines() if file.exists() else []
+    kept = [line for line in lines if not re.match(rf"\s*(export\s+)?({names})\s*=", line)]
+    save_private(file, "\n".join([*kept, f"{name}={key}\n"]))
     file.chmod(0o600)
     return file
 
@@ -50,7 +62,7 @@ class Redactor:
 
     def __init__(self, root: Path, saved: bool) -> None:
         self.known: list[str] = []
-        for keys in key_sources(root, lambda message: None, saved):
+        for _, keys in key_sources(root, lambda message: None, saved):
             for key in keys.values():
                 self.add(key)
 
@@ -64,17 +76,15 @@ class Redactor:
         return GOOGLE_KEY.sub(REMOVED, text)
 
 
-def key_sources(root: Path, warn: Warn, saved: bool) -> Iterator[dict[str, str]]:
+def key_sources(root: Path, warn: Warn, saved: bool) -> Iterator[tuple[Path | None, dict[str, str]]]:
     """The variables, keys.env, then each .env up to the repository's root. A stranger's never beats one's own."""
-    yield {name: os.getenv(name, "").strip() for name in KEY_NAMES}
+    yield None, {name: os.getenv(name, "").strip() for name in KEY_NAMES}
     if not saved:
         return
 
-    top = repository_top(root) or root
-    folders = [folder for folder in (root, *root.parents) if folder.is_relative_to(top)]
-    for file in [saved_keys_file(), *(folder / ".env" for folder in folders)]:
+    for file in [saved_keys_file(), *(folder / ".env" for folder in reversed(folders_from_top(root)))]:
         if os.path.isfile(file):
-            yield read_keys(file, warn)
+            yield file, read_keys(file, warn)
 
 
 def read_keys(file: Path, warn: Warn) -> dict[str, str]:
