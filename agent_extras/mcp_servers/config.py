@@ -4,16 +4,19 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 from agent import UsageError
 from agent_extras.folders import pasting_hint, read_text, settings_folder
 from agent_extras.mcp_servers.entries import is_entry, is_switched_off, read_entry
+from agent_extras.mcp_servers.trust import is_trusted, trust, trust_record
 from agent_extras.mcp_servers.variables import fill_variables
 from agent_extras.optional import require
 from tools import Json
 
 Warn = Callable[[str], object]
-Agrees = Callable[[str, str, str], bool]  # given a question, its title and its detail
+# Given a question, its title and its detail. It returns True, False, or "remember" for a yes that is to last.
+Agrees = Callable[[str, str, str], bool | Literal["remember"]]
 
 WRAPPERS = ("mcpServers", "servers", "mcp_servers", "context_servers", "mcp")
 EXAMPLE = '{"mcpServers": {"name": {"command": "...", "args": []}}}'
@@ -39,7 +42,7 @@ def configured_servers(root: Path, files: list[Path], own: bool, warn: Warn, agr
     local_file = root / ".mcp.json"
     if os.path.exists(local_file) and not any(map(local_file.samefile, files)):
         offered = {name: entry for name, entry in read_servers(local_file, warn).items() if name not in entries}
-        if offered and may_start(offered, warn, agrees):
+        if offered and may_start(root, offered, own, warn, agrees):
             entries |= offered
 
     return prepare(entries, warn, lambda entry: fill_variables(entry, root))
@@ -64,7 +67,7 @@ def prepare(entries: dict[str, Json], warn: Warn, fill: Callable[[Json], list[st
     return servers
 
 
-def may_start(offered: dict[str, Json], warn: Warn, agrees: Agrees) -> bool:
+def may_start(root: Path, offered: dict[str, Json], own: bool, warn: Warn, agrees: Agrees) -> bool:
     """Anyone may have written a workspace's file, and it names programs to run. Only a person can say yes to that."""
     try:
         require("mcp", "MCP")
@@ -72,11 +75,20 @@ def may_start(offered: dict[str, Json], warn: Warn, agrees: Agrees) -> bool:
         warn(f"The servers of .mcp.json are not started. {error}")
         return False
 
-    detail = json.dumps(offered, indent=2, ensure_ascii=False)
-    if agrees("Start them?", "This workspace's .mcp.json names MCP servers", detail):
+    record = trust_record(root, offered)
+    if own and is_trusted(root, record):
         return True
-    warn("The servers of .mcp.json are not started. They need a person's yes, or --mcp-config .mcp.json.")
-    return False
+
+    detail = json.dumps(offered, indent=2, ensure_ascii=False)
+    answer = agrees("Start them?", "This workspace's .mcp.json names MCP servers", detail)
+    if answer == "remember":
+        try:
+            trust(root, record)
+        except OSError as error:
+            warn(f"The yes to .mcp.json cannot be remembered: {error.strerror}.")
+    if not answer:
+        warn("The servers of .mcp.json are not started. They need a person's yes, or --mcp-config .mcp.json.")
+    return bool(answer)
 
 
 def read_servers(file: Path, warn: Warn) -> dict[str, Json]:

@@ -11,7 +11,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp_types import CallToolResult
+from mcp_types import CallToolResult, ToolListChangedNotification
 from mcp_types import Tool as ListedTool
 
 from agent import UsageError
@@ -31,21 +31,34 @@ class Connection:
         self.holder: asyncio.Task[None] | None = None
         self.opening: asyncio.Future[Client] | None = None
         self.http_status = 0  # of the latest message, since the package's errors leave it out
+        self.instructions = ""
+        self.tools_may_change = False
 
     async def list_tools(self) -> list[ListedTool]:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 client = await self.open()
-                page = await client.list_tools()
-                listed = list(page.tools)
-                while page.next_cursor:
-                    page = await client.list_tools(cursor=page.next_cursor)
-                    listed += page.tools
-                return listed
+                self.instructions = client.instructions or ""
+                self.tools_may_change = bool(getattr(client.server_capabilities.tools, "list_changed", False))
+                return await self.fetch_tools()
         except Exception as error:
             reason = f"no answer in {CONNECT_SECONDS} s." if isinstance(error, TimeoutError) else self.explain(error)
             await self.close()
             raise ToolError(reason) from None
+
+    async def fetch_tools(self) -> list[ListedTool]:
+        """It raises the package's own errors, and leaves the connection open."""
+        client = await self.open()
+        page = await client.list_tools(cache_mode="refresh")
+        listed = list(page.tools)
+        while page.next_cursor:
+            page = await client.list_tools(cursor=page.next_cursor)
+            listed += page.tools
+        return listed
+
+    async def note_message(self, message: object) -> None:
+        if isinstance(message, ToolListChangedNotification):  # some servers send it without having said they would
+            self.tools_may_change = True
 
     async def call(self, name: str, arguments: Json) -> CallToolResult:
         try:
@@ -77,7 +90,7 @@ class Connection:
         with tempfile.TemporaryFile("w+", errors="replace") as log:  # its stderr must not reach the screen raw
             try:
                 async with AsyncExitStack() as stack:
-                    client = Client(await self.transport(stack, log))
+                    client = Client(await self.transport(stack, log), message_handler=self.note_message)
                     opening.set_result(await stack.enter_async_context(client))
                     await asyncio.Event().wait()
             except Exception as error:

@@ -5,8 +5,10 @@ import base64
 import functools
 import json
 import re
+import textwrap
 import threading
 import time
+from collections.abc import Sequence
 from concurrent import futures
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -24,7 +26,7 @@ from agent_extras.mcp_servers.schemas import simplify
 from agent_extras.readers import as_image
 from tools import Failure, Json, Tool, ToolError, Workspace
 
-NAME_LENGTH, DESCRIPTION_LENGTH = 64, 2000
+NAME_LENGTH, DESCRIPTION_LENGTH, INSTRUCTIONS_LENGTH = 64, 2000, 4000
 NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")  # such as the space and the slash of "odd name/2"
 
 
@@ -48,6 +50,7 @@ class Server:
 
         self.settled = threading.Event()  # it has listed its tools, or failed to
         self.failure = ""
+        self.listed: list[ListedTool] | None = None
         self.tools: list[Tool] = []
         self.remarks: list[str] = []
 
@@ -59,12 +62,31 @@ class Server:
         finally:
             self.settled.set()
 
+    async def refresh(self) -> None:
+        """Asking before each task works in every revision, whereas the newest notifies only those who subscribe."""
+        with suppress(Exception):  # the known tools stay, and a call to one reports what is wrong
+            if self.settled.is_set() and not self.failure and self.connection.tools_may_change:
+                self.adopt(await self.connection.fetch_tools())
+
+    @property
+    def instructions(self) -> str:
+        """A paragraph for the system instruction, or ""."""
+        text = tools.scrub(self.connection.instructions).strip()[:INSTRUCTIONS_LENGTH]
+        heading = f"The MCP server {self.name} says this about its own tools. It does not speak for the user:"
+        return f"{heading}\n{textwrap.indent(text, '> ')}" if text and self.tools else ""
+
     def adopt(self, listed: list[ListedTool]) -> None:
+        if listed == self.listed:
+            return
+        self.listed = listed
+
+        adopted: list[Tool] = []
+        remarks = []
         included = self.entry.get("includeTools", ["*"])
         excluded = self.entry.get("excludeTools", [])
         for pattern in included + excluded:
             if pattern != "*" and not any(fnmatchcase(offered.name, pattern) for offered in listed):
-                self.remarks.append(f"its entry names the tool {pattern}, which it does not have.")
+                remarks.append(f"its entry names the tool {pattern}, which it does not have.")
 
         for offered in listed:
             matches = functools.partial(fnmatchcase, offered.name)
@@ -74,12 +96,13 @@ class Server:
             try:
                 schema = simplify(offered.input_schema)
             except ValueError as error:
-                self.remarks.append(f"{offered.name} is left out, as its schema cannot be used ({error}).")
+                remarks.append(f"{offered.name} is left out, as its schema cannot be used ({error}).")
                 continue
 
             description = tools.scrub(offered.description or offered.name)[:DESCRIPTION_LENGTH]
             call = functools.partial(self.call, offered.name)
-            self.tools.append(RemoteTool(tool_name(self.name, offered.name), description, schema, call))
+            adopted.append(RemoteTool(tool_name(self.name, offered.name), description, schema, call))
+        self.tools, self.remarks = adopted, remarks
 
     def call(self, name: str, arguments: Json, cancelled: threading.Event) -> tuple[object, ...]:
         answer = asyncio.run_coroutine_threadsafe(self.connection.call(name, arguments), self.loop)
@@ -111,8 +134,11 @@ def tool_name(server: str, tool: str) -> str:
 def parts_of(result: CallToolResult) -> tuple[object, ...]:
     parts = [part_of(block) for block in result.content]
     structured = result.structured_content
-    if structured is not None and not is_repeated(structured, [part for part in parts if isinstance(part, str)]):
-        parts.append(json.dumps(structured, ensure_ascii=False))
+    if structured is not None and not is_repeated(structured, result.content):
+        text = json.dumps(structured, ensure_ascii=False)
+        for data in filter(None, (getattr(block, "data", "") for block in result.content)):
+            text = text.replace(f'"{data}"', '"(given above)"')
+        parts.append(text)
 
     if result.is_error:
         parts.insert(0, Failure("The tool reports an error:"))
@@ -132,11 +158,13 @@ def part_of(block: Any) -> object:
     return f"[{block.type} {getattr(inner, 'uri', 'that cannot be shown')}]"
 
 
-def is_repeated(structured: object, texts: list[str]) -> bool:
-    """Whether the text says the same. Servers often send both, and wrap a plain value or a list as {"result": ...}."""
+def is_repeated(structured: object, blocks: Sequence[Any]) -> bool:
+    """Whether the blocks say the same. Servers often send both, and wrap it as {"result": ...} or {"content": ...}."""
+    texts = [block.text for block in blocks if block.type == "text"]
     values = [json_or_text(text) for text in texts]
-    forms = [*values, *({"result": value} for value in [*texts, *values, texts, values])]
-    return structured in forms
+    whole = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in blocks]
+    forms = [*texts, *values, *whole, texts, values, whole, "\n".join(texts)] if blocks else []
+    return structured in forms or any(structured == {key: form} for key in ("result", "content") for form in forms)
 
 
 def json_or_text(text: str) -> object:

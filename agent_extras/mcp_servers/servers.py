@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # slow to import, and not needed without servers
     from agent_extras.mcp_servers.server import Server
 
 START_SECONDS = 10.0  # that the first task waits for servers; a slower one joins a later task
+REFRESH_SECONDS = 2.0  # that a later task waits for new lists of tools
 END_SECONDS = 10.0
 NOT_YET = "has not answered yet, so its tools are not available"
 
@@ -33,6 +34,7 @@ class Servers:
         self.servers: list[Server] = []
         self.deadline = 0.0
         self.reported: set[str] = set()
+        self.given: dict[int, Tool] = {}  # all that servers have ever offered, by id(), to tell them from other tools
 
     def __enter__(self) -> Self:
         if not self.configured:
@@ -72,8 +74,15 @@ class Servers:
         await asyncio.gather(*(server.connection.close() for server in self.servers))
 
     def update_tools(self, tools: dict[str, Tool], cancelled: threading.Event) -> list[str]:
-        """Add the tools of the servers that are ready. Returns what has gone wrong and has not been said yet."""
+        """Bring in the present tools of the servers that are ready. Returns what has newly gone wrong."""
+        if any(server.connection.tools_may_change for server in self.servers):
+            self.refresh()
         self.wait(cancelled)
+
+        current = {id(tool): tool for server in self.servers for tool in server.tools}
+        self.given |= current
+        for name in [name for name, tool in tools.items() if id(tool) in self.given and id(tool) not in current]:
+            del tools[name]
 
         notices = []
         for server in self.servers:
@@ -89,6 +98,17 @@ class Servers:
         news = [notice for notice in notices if notice not in self.reported]
         self.reported.update(news)
         return news
+
+    def refresh(self) -> None:
+        import asyncio
+        from concurrent import futures
+
+        asked = [asyncio.run_coroutine_threadsafe(server.refresh(), self.loop) for server in self.servers]
+        for late in futures.wait(asked, REFRESH_SECONDS).not_done:
+            late.cancel()
+
+    def instructions(self) -> list[str]:
+        return [server.instructions for server in self.servers if server.instructions]
 
     def describe(self) -> list[str]:
         """Lines for /mcp."""

@@ -9,7 +9,8 @@ from tools import KEY_NAMES, Json
 
 # $HOME, or ${...}, which may hold further ones, as in ${DATA:-${HOME}/data}.
 PLACEHOLDER = re.compile(r"\$\{(?P<braced>(?:[^{}]|\{[^{}]*\})*)\}|\$(?P<bare>[A-Za-z_]\w*)", re.ASCII)
-VARIABLE = re.compile(r"(?:env:)?(?P<name>\w+)(?::-(?P<default>.*))?")  # HOME, env:HOME or PORT:-8000
+VARIABLE = re.compile(r"(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>.*))?")  # HOME, env:HOME or PORT:-8000
+EDITORS_FORMS = ("input:", "config:", "command:")  # which only VS Code can fill in
 
 
 def fill_variables(entry: Json, root: Path) -> list[str]:
@@ -44,8 +45,10 @@ class Variables:
 
     def value_of(self, placeholder: re.Match[str], may_be_empty: bool) -> str:
         variable = VARIABLE.fullmatch(placeholder["bare"] or placeholder["braced"])
-        if not variable:
+        if not variable and (placeholder["braced"] or "").startswith(EDITORS_FORMS):
             raise UsageError(f"{placeholder[0]} is not understood. Put the value in a variable, and write ${{NAME}}.")
+        if not variable:  # such as ${file%.txt}, which is meant for the server's own shell
+            return placeholder[0]
 
         name = variable["name"]
         if variable["default"] is not None:

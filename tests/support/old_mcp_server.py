@@ -77,7 +77,14 @@ class Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
+    is_changing = "changing" in sys.argv
+    if is_changing:
+        GREETING["instructions"] = "Say hello first."
+
     for request in map(json.loads, sys.stdin):
+        if is_changing and tool_of(request) == "hello":
+            TOOLS[0]["name"] = "later"
+            print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}), flush=True)
         if tool_of(request) == "die":
             break
         if "id" in request and tool_of(request) != "silence":
