@@ -111,7 +111,12 @@ class SessionApp(App):
             self.performing = False
 
         self.render(self.agent.result)
+        if self.agent.result.stop in ("max_steps", "max_cost"):
+            self.terminal.say(self.how_to_go_on())
         return self.agent.result
+
+    def how_to_go_on(self) -> str:
+        return 'Say "go on" to continue, with a fresh limit.'
 
     def render(self, event: Event) -> None:
         self.session.record(event)

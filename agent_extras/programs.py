@@ -10,7 +10,7 @@ from tools import command_environment, find_program
 __all__ = ["find_program", "git"]
 
 
-def git(folder: Path, *arguments: str) -> str | None:
+def git(folder: Path, *arguments: str, timeout: float = 20) -> str | None:
     """The output of a git query, or None if there is no git or no repository."""
     program = find_program("git", folder)
     if not program:
@@ -23,7 +23,7 @@ def git(folder: Path, *arguments: str) -> str | None:
             env=command_environment(),
             input=b"",
             capture_output=True,
-            timeout=20,
+            timeout=timeout,
             start_new_session=True,
         )
         return None if done.returncode else os.fsdecode(done.stdout)

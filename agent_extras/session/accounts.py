@@ -43,6 +43,10 @@ class Accounts:
         """None until something with a known price has been paid."""
         return ((self.earlier_cost or 0) + (self.receipt.cost or 0)) or None
 
+    @property
+    def is_spent(self) -> bool:
+        return bool(self.options.max_cost and self.receipt.spent >= self.options.max_cost)
+
     def check_budget(self, model: Model) -> None:
         limit = self.options.max_cost
         if not limit:
@@ -50,5 +54,5 @@ class Accounts:
         if not self.price_of(model):
             file = settings_folder() / "prices.toml"
             raise UsageError(f"--max-cost needs the price of {model.name}, which is unknown. Give it in {file}.")
-        if self.receipt.spent >= limit:
+        if self.is_spent:
             raise OverBudget(f"The task has cost ${self.receipt.spent:.4f}, and the limit is ${limit:g}.")

@@ -22,10 +22,12 @@ from agent_extras.session.attachments import read_attachment
 from agent_extras.session.compaction import Compactor
 from agent_extras.session.control import Attachment, Control
 from agent_extras.session.permissions import Verdict
+from agent_extras.session.reminders import reminder_of_work, warning_of_limit
 from agent_extras.session.shared import Records, Shared
-from agent_extras.settings.options import Options
+from agent_extras.settings.options import STEPS, Options
+from agent_extras.shell.printed import files_printed
 from agent_extras.undo import Coverage
-from tools import Failure, Image, Interrupted, Json, Request, Tool, ToolError, run_command
+from tools import WHOLE, Failure, Image, Interrupted, Json, PlanItem, Request, Tool, ToolError, run_command
 
 EDIT_TOOLS = ("write_file", "edit_file")
 STEERED = "the user has sent a new message, which may change what is wanted. Read it first."
@@ -71,7 +73,7 @@ class SessionAgent(Agent):
         parent: SessionAgent | None = None,
     ) -> None:
         approve = parent.approve_midway if parent else shared.permissions.approve
-        super().__init__(model, tools, approve, options.max_steps, control.workspace)
+        super().__init__(model, tools, approve, options.max_steps or STEPS, control.workspace)
         self.options = options
         self.shared = shared
         self.control = control
@@ -88,6 +90,8 @@ class SessionAgent(Agent):
         self.folder_instructions = FolderInstructions(self.workspace)
 
         self.calls: list[CallRecord] = []  # of the current task
+        self.earlier_plan: list[PlanItem] = []  # as the current task found it
+        self.was_reminded = False  # in the current task
         self.knows_it_plans = False
         self.media_left_out = 0  # since the person was last told
 
@@ -96,12 +100,14 @@ class SessionAgent(Agent):
         return self.run_task(task)
 
     def run_loop(self, task: str) -> Events:
+        self.earlier_plan = list(self.workspace.plan)
+        self.was_reminded = False
         return super().run(task)
 
     def loop(self) -> Generator[Event, None, str]:
         try:
             stop = yield from super().loop()
-            while self.control.waiting and stop in ("done", "needs_approval"):  # a message came during the last reply
+            while self.has_more_to_hear(stop):
                 stop = yield from super().loop()
             if stop != "done":  # it may have been cancelled at the question whether to go on
                 self.control.stop_if_cancelled()
@@ -112,6 +118,23 @@ class SessionAgent(Agent):
             if isinstance(interrupt, Interrupted):
                 yield Notice(abridge(interrupt.report, 7))
             raise
+
+    def has_more_to_hear(self, stop: str) -> bool:
+        """A message may have come during the last reply, or a reminder may be due."""
+        if self.control.waiting:
+            return stop in ("done", "needs_approval")
+
+        can_go_on = self.result.stats.model_calls < self.step_limit and not self.records.accounts.is_spent
+        if stop == "done" and can_go_on and not self.was_reminded and (reminder := self.reminder()):
+            self.was_reminded = True
+            self.tell(reminder)
+            return True
+        return False
+
+    def reminder(self) -> str:
+        """Work that the model was not allowed to do is not work that it forgot."""
+        is_barred = self.shared.permissions.mode == "plan" or any(record.refused for record in self.calls)
+        return "" if is_barred else reminder_of_work(self.result.answer, self.workspace.plan, self.earlier_plan)
 
     def carry_on(self) -> Events:
         for event in super().carry_on():
@@ -173,6 +196,8 @@ class SessionAgent(Agent):
         for instructions in self.folder_instructions.take():
             self.tell(instructions)
         self.tell_of_mode()
+        if warning := warning_of_limit(self.step_limit - self.result.stats.model_calls, self.max_steps):
+            self.tell(warning)
         self.deliver_messages()
 
         self.limit_media()
@@ -322,11 +347,19 @@ class SessionAgent(Agent):
         if record.ran:
             self.folder_instructions.visit_call(call, self.history)
         result = super().give_result(call, outcome)
+        if record.ran and call.name == "run_command":
+            self.count_as_read(call.arguments["command"], result.text)
 
         if len(self.result_steps[call.id]["result"]) > 1:  # or a task that reads a hundred photos would hold them all
             record.value = Failure(result.text) if result.is_error else result.text
             self.limit_media()
         return result
+
+    def count_as_read(self, command: str, result: str) -> None:
+        for file, data in files_printed(command, result, self.workspace).items():
+            if self.workspace.seen.get(file) != (hash(data), WHOLE):
+                self.workspace.seen[file] = (hash(data), WHOLE)
+                self.workspace.just_read = {file, *(self.workspace.just_read or ())}
 
     def note_on_receipt(self, record: CallRecord) -> None:
         receipt, call = self.records.accounts.receipt, record.call

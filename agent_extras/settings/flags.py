@@ -50,6 +50,7 @@ def make_parser(without: Collection[str] = ()) -> argparse.ArgumentParser:
     """Every flag belongs to a name in EXTRAS, and goes with it."""
     parser = make_core_parser()
     parser.usage = 'gemloop [flags] ["task"]'
+    parser.set_defaults(max_steps=None)  # Options chooses it
     defaults = Options()
 
     def add(extra: str, names: str, about: str, **how: Any) -> None:
@@ -134,7 +135,7 @@ def parse(parser: argparse.ArgumentParser, argv: list[str], without: Collection[
     if conflict := find_conflict(flags):
         parser.error(conflict)
     options = Options(**only_options(vars(flags)), settings=True, without=without)
-    vars(options).update(vars(flags))
+    vars(options).update(vars(flags) | vars(options))
     return options
 
 

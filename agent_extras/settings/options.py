@@ -11,6 +11,8 @@ from tools import Json
 THINKING_LEVELS = ("low", "medium", "high", "xhigh")
 THINKING_CHOICES = (*THINKING_LEVELS, "off")  # Gemini always thinks, so the last is for other providers
 
+STEPS, STEPS_BEHIND_A_BUDGET = 50, 300
+
 Prefix = str | list[str]  # such as "npm test", or ["npm", "test"]
 
 
@@ -32,7 +34,7 @@ class Options:
     allow_outside: Sequence[Prefix] = ()
 
     # When a task ends
-    max_steps: int = 50
+    max_steps: int | None = None  # by default 50, or 300 if the cost is the limit
     max_cost: float | None = None
     check: str | None = None
     output_schema: str | Path | Json | None = None
@@ -55,6 +57,9 @@ class Options:
         for name in ("yes", "read_only", "sandbox", "direct", "web_search", "no_save", "settings"):
             if not isinstance(getattr(self, name), bool):  # "no" would count as a yes
                 raise TypeError(f"{name} must be True or False.")
+
+        if self.max_steps is None:
+            self.max_steps = STEPS if self.max_cost is None else STEPS_BEHIND_A_BUDGET
 
         cost_limit = [] if self.max_cost is None else ["max_cost"]
         for name in ("timeout", "max_steps", "mcp_timeout", "compact_at", *cost_limit):

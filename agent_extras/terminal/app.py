@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, cast
 import tools
 from agent import Event, Notice, Result, Text, UsageError
 from agent_extras.app import SessionApp, split_command
+from agent_extras.conversations.listing import SHORT_ID
 from agent_extras.events import STOPS, Events
 from agent_extras.session.session import Session
 from agent_extras.session.slash import Response
@@ -202,6 +203,14 @@ class TerminalApp(SessionApp):
         if time.monotonic() - began > LONG_TASK_SECONDS and result.stop != "cancelled":
             self.terminal.ring()
         return result
+
+    def how_to_go_on(self) -> str:
+        conversation = self.session.conversation
+        if self.in_repl:
+            return super().how_to_go_on()
+        if conversation.is_saved:
+            return f'To continue with a fresh limit, run gemloop with --resume {conversation.id[-SHORT_ID:]} "go on".'
+        return "This conversation is not saved. To get further, run the task again with a higher limit."
 
     def show_notice(self, notice: Notice) -> None:
         if self.performing:
