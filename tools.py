@@ -20,7 +20,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypedDict, Union, cast, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Literal, TypedDict, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 Json = dict[str, Any]
 Process = subprocess.Popen[bytes]
@@ -483,13 +483,15 @@ class Job:
         self.on_output = workspace.on_output
         setup: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         setup |= {"cwd": workspace.root, "env": command_environment() | variables}
-        argv = (launcher or workspace.launcher)(command)
-        # In its own session it cannot ask for a password, and can be ended as a whole.
-        self.process = cast(Process, subprocess.Popen(argv, start_new_session=True, **setup))
+        self.process = self.start((launcher or workspace.launcher)(command), **setup)
 
         workspace.processes[:] = [*filter(groups_of, workspace.processes), self.process]
         self.reader = threading.Thread(target=self.drain, args=[self.process.stdout], daemon=True)
         self.reader.start()
+
+    def start(self, argv: list[str], **setup: Any) -> Process:
+        """In its own session it cannot ask for a password, and can be ended as a whole."""
+        return subprocess.Popen(argv, start_new_session=True, **setup)
 
     def drain(self, pipe: Any) -> None:
         with pipe:

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from agent_extras.cancelling import POLL_SECONDS
+from agent_extras.commands.log import Log, chunks_of
 from agent_extras.commands.output import as_text
 from agent_extras.commands.processes import is_running, stop_command
 from tools import PAGE_BYTES, Job, Launcher, Workspace, scrub
 
-LOG_BYTES = 50_000_000
 KEPT_BYTES = 2**20  # in memory, of each end of the output
 LOG_FOLDERS: weakref.WeakKeyDictionary[Workspace, Path] = weakref.WeakKeyDictionary()
 
@@ -33,44 +33,57 @@ class LoggedJob(Job):
     def __init__(self, command: str, workspace: Workspace, launcher: Launcher | None = None) -> None:
         from agent_extras.shell import variables_for  # slow to import, and many tasks run no command
 
-        self.log = logs_of(workspace) / f"command-{time.perf_counter_ns():016x}.log"  # the names sort by age
+        self.log = Log(logs_of(workspace) / f"command-{time.perf_counter_ns():016x}.log")  # the names sort by age
         with suppress(OSError):  # on a full disk, the command may be the very one that makes room
             logs_of(workspace).mkdir(mode=0o700, exist_ok=True)  # something may have cleaned the temporary folder
-            self.log.touch()
+            self.log.file.touch()
 
         self.size = 0
+        self.last_written = time.monotonic()
+        self.keeping = threading.Lock()
         self.decoder = codecs.getincrementaldecoder("utf-8")("replace")  # a chunk may end within a character
         self.processes = workspace.processes
+        self.returned = threading.Event()
+        self.left_running = False  # as the report found it
+        self.is_handed_over = False  # to another process, which logs it from now on
         super().__init__(command, workspace, launcher, **variables_for(command, workspace))
 
     def drain(self, pipe: Any) -> None:
         with pipe:
-            while chunk := pipe.read1(65536):
+            for chunk in chunks_of(pipe.fileno()):
                 self.keep(chunk)
+                if self.is_handed_over:
+                    return
+            self.process.wait()  # to close its terminal any sooner would hang up on it
 
     def keep(self, chunk: bytes) -> None:
-        if self.size < LOG_BYTES:
-            with suppress(OSError), self.log.open("ab") as log:
-                log.write(chunk[: LOG_BYTES - self.size])
-
-        self.size += len(chunk)
-        (self.head if len(self.head) < KEPT_BYTES else self.tail).extend(chunk)
-        del self.tail[:-KEPT_BYTES]
+        self.log.write(chunk)
+        with self.keeping:
+            self.last_written = time.monotonic()
+            self.size += len(chunk)
+            (self.head if len(self.head) < KEPT_BYTES else self.tail).extend(chunk)
+            del self.tail[:-KEPT_BYTES]
         self.on_output(self.decoder.decode(chunk))
+
+    def output_since(self, start: int) -> tuple[bytes, int]:
+        """What memory holds of the output from this byte on, and the byte at which that ends."""
+        with self.keeping:
+            tail_start = self.size - len(self.tail)
+            gap = b"\n[... cut ...]\n" if max(start, len(self.head)) < tail_start else b""
+            return bytes(self.head[start:] + gap + self.tail[max(0, start - tail_start) :]), self.size
 
     def wait(self, timeout: float, cancelled: threading.Event) -> int | None:
         """Polling would notice the end some milliseconds late, which is most of the time of a short command."""
-        ended = threading.Event()
 
         def watch() -> None:
             self.process.wait()
-            ended.set()
+            self.returned.set()
 
         threading.Thread(target=watch, daemon=True).start()
         deadline = time.monotonic() + timeout
 
         # In short waits, also because Windows lets no Ctrl-C into a long one.
-        while not ended.wait(min(POLL_SECONDS, deadline - time.monotonic())):
+        while not self.returned.wait(min(POLL_SECONDS, deadline - time.monotonic())):
             if cancelled.is_set():
                 raise KeyboardInterrupt
             if time.monotonic() >= deadline:
@@ -78,18 +91,15 @@ class LoggedJob(Job):
         return self.process.returncode
 
     def report(self, status: str) -> str:
-        left_running = self.wait_for_output()
+        self.left_running = self.wait_for_output()
         self.on_output = lambda text: None
+        output = as_text(self.output_since(0)[0])
 
-        is_cut = self.size > len(self.head) + len(self.tail)
-        gap = b"\n[... cut ...]\n" if is_cut else b""
-        output = as_text(bytes(self.head + gap + self.tail))
-
-        if left_running:
-            output += f"\n[Still running in the background. Its log, for read_file: {self.log}"
+        if self.left_running:
+            output += f"\n[Still running in the background. Its log, for read_file: {self.log.file}"
             output += f" To stop it: {self.how_to_stop()}]"
         elif max(self.size, len(scrub(output).encode())) > PAGE_BYTES:
-            output += f"\n[The output, up to 50 MB, for read_file or search: {self.log}]"
+            output += f"\n[The output, up to 50 MB, for read_file or search: {self.log.file}]"
         return f"{status}\n{output or '(no output)'}"
 
     def wait_for_output(self) -> bool:
