@@ -450,21 +450,28 @@ class Model:
         """Raise UsageError if a request could not even be sent."""
 
     def reply(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
-        guard = override("guard_reply", default=lambda reply: reply)
-        request, attempt, waited = history, 1, 0.0
-        while True:
-            try:
-                return replayable((yield from guard(self.stream(system, request, declarations))))
-            except TryAgain as fault:
-                wait = self.first_wait * 2 ** (attempt - 1) if fault.wait is None else fault.wait
-                if attempt >= fault.tries or waited + wait > self.patience:
-                    raise ModelError(f"{fault} Gave up after {attempt} tries.") from None
+        def attempt(request: list[Json]) -> Reply:
+            return replayable((yield from self.stream(system, request, declarations)))
 
-                resume_at = time.monotonic() + wait
-                attempt, waited = attempt + 1, waited + wait
-                yield Notice(f"{fault} Trying again in {wait:.0f} s ({attempt} of {fault.tries}).", wait)
-                time.sleep(max(0, resume_at - time.monotonic()))
-                request = fault.revise(history)
+        repairing: Callable[..., Reply] | None = override("request_reply", default=None)  # mends refused requests
+        return repairing(self, system, history, declarations) if repairing else with_retries(self, attempt, history)
+
+
+def with_retries(model: Model, attempt: Callable[..., Any], history: list[Json]) -> Generator[Event, None, Any]:
+    request, tries, waited = history, 1, 0.0
+    while True:
+        try:
+            return (yield from attempt(request))
+        except TryAgain as fault:
+            wait = model.first_wait * 2 ** (tries - 1) if fault.wait is None else fault.wait
+            if tries >= fault.tries or waited + wait > model.patience:
+                raise ModelError(f"{fault} Gave up after {tries} tries.") from fault
+
+            resume_at = time.monotonic() + wait
+            tries, waited = tries + 1, waited + wait
+            yield Notice(f"{fault} Trying again in {wait:.0f} s ({tries} of {fault.tries}).", wait)
+            time.sleep(max(0, resume_at - time.monotonic()))
+            request = fault.revise(history)
 
 
 def replayable(steps: list[Json]) -> list[Json]:

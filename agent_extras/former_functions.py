@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from agent import ModelError
 from agent_extras.files import search_listing
-from agent_extras.models.faults import Fault, judge, judge_exception
+from agent_extras.models.faults import Fault, classify_fault, classify_raised
 from tools import Workspace, find_program, override
 
 TOKEN_KINDS = ("input", "cached", "output", "thought")
@@ -20,11 +20,11 @@ def abler(name: str, plain: Any) -> Any:
 
 
 def classify(status: int | None, body: object, retry_after: str = "") -> ModelError:
-    return judge(Fault.of(status, body, retry_after))
+    return classify_fault(Fault.of(status, body, retry_after))
 
 
 def classify_exception(error: Exception, reached: bool) -> ModelError:
-    return judge_exception(error, reached, "")
+    return classify_raised(error, reached, "")
 
 
 def ask_never(workspace: Workspace, /, **_: object) -> None:

@@ -11,7 +11,7 @@ OVERRIDES = {
     "powershell_script": "commands.powershell",
     "briefing": "instructions.briefing",  # the date, the branch, and how commands run
     "project_instructions": "instructions.files",  # also CLAUDE.md, and imports
-    "guard_reply": "models.patience",
+    "request_reply": "models.replies",
     "on_vertex": "models.gemini.client",
     "make_client": "models.gemini.client",
     "fetch_reply": "models.gemini.long_replies",

@@ -10,16 +10,11 @@ from agent_extras.files.repositories import git_folder, read_control_file, repos
 
 BRANCH_PREFIX = "ref: refs/heads/"
 
-# For small local models, which need to be told to call a tool, and told last.
-USE_THE_TOOLS = (
-    "You have access to these files. If the task needs a tool, start with the tool call, with no text before it."
-)
-
 
 def briefing(root: Path) -> str:
     """For the system instruction."""
     commands = f"Each command starts afresh: cd and variables do not last. {SERVER_ADVICE}"
-    return "\n".join([situation(root), commands, USE_THE_TOOLS])
+    return "\n".join([situation(root), commands])
 
 
 def situation(root: Path) -> str:

@@ -1,21 +1,20 @@
-"""What an error from a model's API means for us: try again, leave something out, or fail with the remedy.
+"""What an error from a model's API means for us: try again, change the request, or fail with advice.
 
-A fault is judged by three tables, in turn: its message, where the code does not tell; its code; its HTTP status.
+Classifying changes nothing. A fault is looked up in three tables, in turn:
+its message, where the code does not tell; its code; its HTTP status.
 """
 
 import http
-import itertools
 import json
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from agent import GET_A_KEY, UNSIGNED_THOUGHT, Agent, ContextFull, Model, ModelError, StreamError, TryAgain, UsageError
-from agent_extras.history import is_input, withhold_latest_input
-from agent_extras.models.media_trials import Originals, Trial, try_without_media
-from tools import Json
+from agent import GET_A_KEY, Agent, ContextFull, Model, ModelError, StreamError, TryAgain, UsageError
+from agent_extras.history import withhold_latest_input
+from agent_extras.models.repairs import BlamesMedia, ForeignSignature, InvalidRequest, Overloaded, TooLarge
 
 ROOMY_MODEL = "gemini-3.5-flash-lite"
 OUTPUT_CAP = "The reply hit the output cap, so it is incomplete and was dropped. Ask for less at a time."
@@ -32,24 +31,16 @@ class Rejected(ModelError):
         agent.workspace.seen.clear()
 
 
-class InvalidRequest(ModelError):
-    """The API will not take the request, and may not say why. `originals` hold media that it was tried without."""
+class FieldRefused(ModelError):
+    """The model does not take a field of the request, which may be one that the request can do without."""
 
-    def __init__(self, reason: str, originals: Originals, advice: str = "") -> None:
-        super().__init__(f"{reason} {advice}".strip())
-        self.reason = reason
-        self.originals = originals
-
-    def mend(self, agent: Agent) -> None:
-        self.restore_media()
-
-    def restore_media(self) -> None:
-        for step, original in self.originals:
-            step.update(original)
+    def __init__(self, reason: str, field: str) -> None:
+        super().__init__(reason)
+        self.field = field
 
 
-class CapRefused(ModelError):
-    """The request allows a longer reply than the model can give."""
+class RateLimited(TryAgain):
+    """Too many requests or tokens for the moment."""
 
 
 class BadKey(ModelError):
@@ -58,26 +49,21 @@ class BadKey(ModelError):
         self.reason = reason
 
 
-def unanswered(history: list[Json]) -> Iterator[Json]:
-    return itertools.takewhile(is_input, reversed(history))
-
-
 @dataclass
 class Fault:
     status: int | None  # None inside a stream
     code: str
     message: str
     wait: float | None = None  # that the API asked for
-    history: list[Json] = field(default_factory=list)  # of the request; media may be left out of it
 
     @classmethod
-    def of(cls, status: int | None, body: object, retry_after: str = "", history: list[Json] | None = None) -> "Fault":
+    def of(cls, status: int | None, body: object, retry_after: str = "") -> "Fault":
         code, message = read_fault(body)
         # The delay comes last in a long message, or only in the details.
         wait = read_delay(str(body)) or read_delay(f"retry in {retry_after}s")
         if str(code).isdecimal():
             status, code = status or int(str(code)), ""
-        return cls(status, str(code or "").lower(), message, wait or None, history if history is not None else [])
+        return cls(status, str(code or "").lower(), message, wait or None)
 
 
 def refused(fault: Fault) -> ModelError:
@@ -96,15 +82,15 @@ def proxy_sign_in(fault: Fault) -> ModelError:
     return ModelError("The proxy wants a sign-in. Write HTTP_PROXY or ALL_PROXY as http://user:password@host:3128.")
 
 
-def cap_refused(fault: Fault) -> ModelError:
-    return CapRefused(str(refused(fault)))
+def wrong_thinking_level(fault: Fault) -> ModelError:
+    return ModelError(f"{refused(fault)} Choose another level with --thinking or /thinking.")
 
 
-def passing(fault: Fault) -> ModelError:
+def passing(fault: Fault, kind: type[TryAgain] = Overloaded) -> ModelError:
     message = f"The API failed ({fault.code or fault.status or 'no code'}): {fault.message}"
     if fault.wait and fault.wait > Model.patience:
         return ModelError(f"{message} It asks for a wait of {describe_wait(fault.wait)}.")
-    return TryAgain(message, fault.wait)
+    return kind(message, fault.wait)
 
 
 def took_too_long(fault: Fault) -> ModelError:
@@ -113,7 +99,7 @@ def took_too_long(fault: Fault) -> ModelError:
 
 def rate_limit(fault: Fault) -> ModelError:
     if not fault.wait or fault.wait <= Model.patience:
-        return passing(fault)
+        return passing(fault, RateLimited)
     return ModelError(f"The quota is spent for {describe_wait(fault.wait)}. {MORE_QUOTA} {fault.message}")
 
 
@@ -151,64 +137,52 @@ def context_full(fault: Fault) -> ModelError:
 
 
 def too_large(fault: Fault) -> ModelError:
-    from agent_extras.readers import drop_older_media
-
-    if drop_older_media(fault.history):
-        return TryAgain("The request was too large, so older images and documents are left out.", wait=0)
-    return context_full(fault)
+    return TooLarge(str(context_full(fault)))
 
 
 def invalid_request(fault: Fault) -> ModelError:
-    """A bad image may be reported as no more than this. If it is that, it would spoil every request."""
-    if trial := try_without_media(fault.message, fault.history):
-        return trial
-    if isinstance(fault.history, Trial):
-        reason = f"{refused(fault)} No image or document was the cause, so all are kept."
-        return InvalidRequest(reason, fault.history.originals)
-    return InvalidRequest(str(refused(fault)), [])
+    """A bad image may be reported as no more than this."""
+    return InvalidRequest(str(refused(fault)), suspects_media=True)
 
 
 def maybe_bad_media(fault: Fault) -> ModelError:
     is_suspect = MEDIA_WORD.search(fault.message) or "invalid argument" in fault.message.lower()
-    if is_suspect or isinstance(fault.history, Trial):
-        return invalid_request(fault)
-    return InvalidRequest(str(refused(fault)), [])
+    return InvalidRequest(str(refused(fault)), suspects_media=bool(is_suspect))
 
 
 def server_error(fault: Fault) -> ModelError:
-    trial = try_without_media(fault.message, fault.history) if MEDIA_WORD.search(fault.message) else None
-    return trial or passing(fault)
+    return passing(fault, BlamesMedia if MEDIA_WORD.search(fault.message) else Overloaded)
 
 
 def foreign_signature(fault: Fault) -> ModelError:
-    """The Gemini API and Vertex reject each other's signatures, as when a conversation is resumed on the other."""
-    placeholder = UNSIGNED_THOUGHT["signature"]
-    signed = [step for step in fault.history if step["type"] == "thought" and step["signature"] != placeholder]
-    if not signed:
-        return refused(fault)
-
-    for step in signed:
-        step["signature"] = placeholder
-    return TryAgain(f"{fault.message} Earlier thoughts are now sent without their signatures.", wait=0)
+    return ForeignSignature(str(refused(fault)))
 
 
-Remedy = Callable[[Fault], ModelError]
+Classifier = Callable[[Fault], ModelError]
 MEDIA_WORD = re.compile(r"(?i)(?<![\w-])(image|document(?!ation)|pdf|mime)")  # but not gemini-4-image
 DELAY = re.compile(r"""(?i)(?:retry in |try again in |retryDelay['"]: ?['"])([\d.hms]+)""")
 
 # Faults that share their code with others, and are told by what they say.
-BY_MESSAGE: dict[str, Remedy] = {
+BY_MESSAGE: dict[str, Classifier] = {
     r"token count exceeds|context.(length|size|window)": context_full,
     r"payload size exceeds": too_large,
-    r"max.?output.?tokens": cap_refused,
+    r"thinking.?level|\bxhigh\b": wrong_thinking_level,
     r"api key (not valid|expired)": bad_key,
     r"limit: 0(?!\.?\d)": needs_billing,
     r"(corrupted|invalid) thought.signature|thought.signature is (not |in)valid": foreign_signature,
     r"malformed_(tool|function)_call|tool_use_failed": slip,
 }
 
+# How an error names each field that a request can do without.
+OPTIONAL_FIELDS = {
+    "max_output_tokens": r"max.?output.?tokens",
+    "tool_choice": r"tool.?choice|function.?calling.?(mode|config)|\bvalidated\b",
+    "service_tier": r"service.?tier|\bflex\b",
+    "cache_control": r"cache.control",
+}
+
 # Google's codes, as at ai.google.dev/gemini-api/docs/api-errors. Inside a stream, a fault has only its code.
-BY_CODE: dict[str, Remedy] = {
+BY_CODE: dict[str, Classifier] = {
     # The request
     "invalid_request": invalid_request,  # 400
     "failed_precondition": refused,  # 400
@@ -254,7 +228,7 @@ BY_CODE: dict[str, Remedy] = {
 }
 
 # For codes that are not listed, such as other providers'. Any other 4xx is refused, and the rest may pass.
-BY_STATUS: dict[int, Remedy] = {
+BY_STATUS: dict[int, Classifier] = {
     400: maybe_bad_media,
     401: bad_key,
     404: not_found,
@@ -275,18 +249,23 @@ STATUS_BY_NAME |= {"payload_too_large": 413, "content_too_large": 413}
 STATUS_BY_NAME |= {"invalid_argument": 400, "unauthenticated": 401, "resource_exhausted": 429}  # Google Cloud's
 
 
-def judge(fault: Fault) -> ModelError:
+def classify_fault(fault: Fault) -> ModelError:
     said = f"{fault.code} {fault.message}".lower()
-    for words, remedy in BY_MESSAGE.items():
+    for words, classifier in BY_MESSAGE.items():
         if re.search(words, said):
-            return remedy(fault)
+            return classifier(fault)
 
     status = fault.status or STATUS_BY_NAME.get(fault.code, 503)
-    usual = refused if 400 <= status < 500 else passing
+    is_refusal = status in (400, 403, 422) or BY_CODE.get(fault.code) in (invalid_request, refused)
+    for field, words in OPTIONAL_FIELDS.items():
+        if is_refusal and re.search(words, said):
+            return FieldRefused(str(refused(fault)), field)
+
+    usual: Classifier = refused if 400 <= status < 500 else passing
     return (BY_CODE.get(fault.code) or BY_STATUS.get(status, usual))(fault)
 
 
-def judge_exception(error: Exception, reached: bool, url: str, history: list[Json] | None = None) -> ModelError:
+def classify_raised(error: Exception, reached: bool, url: str) -> ModelError:
     """For whatever was raised while a request was posted and read. `reached`: the server has answered before."""
     from agent_extras.network import causes, explain_failure
 
@@ -295,12 +274,12 @@ def judge_exception(error: Exception, reached: bool, url: str, history: list[Jso
     if isinstance(error, UsageError):
         return ModelError(str(error))
     if isinstance(error, StreamError):
-        return judge(Fault.of(None, error.body, history=history))
+        return classify_fault(Fault.of(None, error.body))
 
     if status := getattr(error, "status_code", None):
         headers = getattr(getattr(error, "response", None), "headers", {})
         body = getattr(error, "body", None)
-        return judge(Fault.of(status, body, headers.get("retry-after", ""), history))
+        return classify_fault(Fault.of(status, body, headers.get("retry-after", "")))
 
     with suppress(UsageError):  # the URL itself may be what is wrong
         if cause := explain_failure(error, url):

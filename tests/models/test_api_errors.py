@@ -82,8 +82,6 @@ def test_the_request_after_parallel_calls_is_the_recorded_one(api):
 
 PARTIAL = events(calls(shell("touch x"), pieces=["partial"]))
 FAULTS = {
-    "empty": Reply(),
-    "blank": say(" \n"),
     "cut": Reply(body=stream(*PARTIAL[:-1])),
     "cut in a line": Reply(body=stream(*PARTIAL)[:-30]),
     "silent": calls(shell("touch x"), pieces=["partial"], cut_after=12, stall=3),

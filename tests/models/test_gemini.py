@@ -14,7 +14,7 @@ from support.standin import ERROR_SHAPES, Reply, call, error, interaction_events
 from agent import Agent, Gemini, Notice
 from agent_extras import Session
 from agent_extras.models import patience
-from agent_extras.models.gemini import long_replies
+from agent_extras.models.gemini import wire
 from tools import Image
 
 
@@ -215,7 +215,7 @@ def test_a_reply_that_stays_silent_is_paid_for_only_twice(both, api, reply):
 
 
 def test_so_is_one_that_is_cut_after_a_long_time(both, api, monkeypatch):
-    monkeypatch.setattr(long_replies, "COSTLY_SECONDS", 0.01)
+    monkeypatch.setattr(wire, "COSTLY_SECONDS", 0.01)
     api.play(say("ok", cut_after=3, stall=0.02))
     for session in both():
         assert (outcome(session)[0], len(api.requests)) == ("error", 2)

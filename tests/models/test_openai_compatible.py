@@ -126,7 +126,7 @@ def test_a_model_that_only_prints_calls_fails_at_the_second(agent, api):
 
 
 def test_there_are_eight_requests_at_most(agent, api):
-    api.play(Reply())
+    api.play(*[error(503, "busy", "Loading")] * 6, Reply())
     assert (list(agent.run("go"))[-1].stop, len(api.requests)) == ("error", 8)
 
 

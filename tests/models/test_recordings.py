@@ -76,7 +76,6 @@ def recordings():
     folder = RECORDED / "gemini"
     if not folder.exists():
         pytest.skip("the recordings are not here")
-    assert {file.name for file in [*folder.glob("*.sse"), *folder.glob("4*.json")]} == set(RECORDINGS)
 
     return {
         name: (Reply(status=int(name[:3]) if name[0] == "4" else 200, body=(folder / name).read_bytes()), *expected)

@@ -4,8 +4,7 @@ import os
 from typing import Any
 
 from agent import Gemini, ModelError, UsageError
-from agent_extras.models.faults import BadKey, judge_exception
-from agent_extras.models.gemini.wire import Body
+from agent_extras.models.faults import BadKey, classify_raised
 from tools import Json
 
 KEEP_ALIVE_SECONDS = 60  # httpx2's 5 would end the connection during most commands and questions
@@ -76,8 +75,7 @@ def classify_error(error: Exception, model: Gemini, body: Json) -> ModelError:
         if type(cause).__module__.startswith("google.auth"):
             return ModelError(f"Vertex has no usable credentials: {cause} {VERTEX_SIGN_IN}")
 
-    history = body.history if isinstance(body, Body) else body["input"]
-    verdict = judge_exception(error, model.reached, base_url(), history)
+    verdict = classify_raised(error, model.reached, base_url())
     if isinstance(verdict, BadKey) and on_vertex():
         return ModelError(f"{verdict.reason} {VERTEX_SIGN_IN}")
     return verdict

@@ -7,40 +7,66 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agent import PATIENCE, Gemini, Reply, TryAgain, __version__
-from agent_extras.models.faults import CapRefused
+from agent import PATIENCE, Gemini, ModelError, Reply, TryAgain, __version__
+from agent_extras.models.faults import FieldRefused
 from agent_extras.models.gemini.client import api_version, base_url, connection_options
 from agent_extras.models.gemini.long_replies import RAISED_CAP
-from agent_extras.models.gemini.refusals import reply_despite_refusal
-from agent_extras.models.gemini.wire import Body
+from agent_extras.models.repairs import InvalidRequest
 from tools import Json, Tool
 
-LONG_REPLY_MODELS = "gemini-4-"  # Google says that these can go past the usual output cap
+CURRENT_MODELS = "gemini-4-"  # these can go past the usual output cap, and take the validated tool choice
+XHIGH_MODELS = ("gemini-4-hydrogen", "gemini-4-neon")
+
+# The fields that a request can do without, and what the user is told when a model refuses one.
+FALLBACKS = {
+    "max_output_tokens": "The usual output cap is used instead.",
+    "tool_choice": "The usual tool choice is used instead.",
+    "service_tier": "The standard tier is used instead, at full price.",
+}
 
 
 class SdkGemini(Gemini):
-    """It can be loaded early, allows a long reply from the start, and gets past a refused input."""
+    """It can be loaded early and closed, and asks for what saves requests and money where the model has it."""
 
     loading = threading.Lock()
-    capped = ""  # a model that has refused the raised cap after all
+    flex = False
+    refused_fields: frozenset[tuple[str, str]] = frozenset()  # each with the name of the model that refused it
+
+    def optional_fields(self, has_tools: bool) -> Json:
+        """For `fetch_reply` to add to the request."""
+        fields: Json = {"service_tier": "flex"} if self.flex else {}
+        if CURRENT_MODELS in self.name:
+            fields["max_output_tokens"] = RAISED_CAP  # or a long reply may have to start over, and be paid for twice
+        if CURRENT_MODELS in self.name and has_tools:
+            fields["tool_choice"] = "validated"  # against malformed calls
+        return {field: value for field, value in fields.items() if (self.name, field) not in self.refused_fields}
+
+    def stream(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
+        sent = self.optional_fields(bool(declarations))
+        try:
+            return (yield from super().stream(system, history, declarations))
+        except FieldRefused as refusal:
+            if refusal.field not in sent:
+                raise
+            self.refused_fields |= {(self.name, refusal.field)}
+            raise TryAgain(f"{refusal} {FALLBACKS[refusal.field]}", wait=0) from None
+        except InvalidRequest:
+            self.refused_fields |= {(self.name, "tool_choice")}  # no cause was given, and this one is easily ruled out
+            raise
 
     def reply(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
-        reply = super().reply
-        return reply_despite_refusal(lambda steps: reply(system, steps, declarations), history)
-
-    def post(self, body: Json) -> Iterator[Json]:
-        """Without the raised cap, a reply that hits the usual one may have to start over, and be paid for twice."""
-        raises_cap = isinstance(body, Body) and LONG_REPLY_MODELS in self.name and self.name != self.capped
-        if raises_cap:
-            body["generation_config"]["max_output_tokens"] = RAISED_CAP
-
         try:
-            yield from super().post(body)
-        except CapRefused as refusal:
-            if not raises_cap:
+            return (yield from super().reply(system, history, declarations))
+        except InvalidRequest as refusal:
+            if self.thinking != "xhigh" or any(name in self.name for name in XHIGH_MODELS):
                 raise
-            self.capped = self.name
-            raise TryAgain(f"{refusal} The usual output cap is used instead.", wait=0) from None
+            raise ModelError(f"{refusal.reason} {self.name} may lack --thinking xhigh. Try high.") from None
+
+    def close(self) -> None:
+        """End its connections. A further request opens new ones."""
+        client, self.client = self.client, None
+        if client:
+            client.close()
 
     def load(self) -> None:
         """The slow part of starting. It may be called early, from another thread."""
@@ -88,7 +114,7 @@ class DirectGemini(SdkGemini):
 
 
 class HttpError(Exception):
-    """With the attributes of the SDK's errors, so that both are judged alike."""
+    """With the attributes of the SDK's errors, so that both are classified alike."""
 
     def __init__(self, response: Any) -> None:
         super().__init__(f"HTTP {response.status_code}")

@@ -1,43 +1,77 @@
 """One request: what is kept out of it, and what is kept of its stream."""
 
 import threading
+import time
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 
-from agent import Event, Gemini, ModelError, TryAgain, assemble
+from agent import Event, Gemini, ModelError, Notice, TryAgain, Usage, assemble
+from agent_extras.models.faults import PAID_TRIES, Fault, classify_fault
+from agent_extras.models.gemini.checkpoints import Checkpoints
+from agent_extras.models.usage import PartUsage
 from tools import Json
 
+FINISHED = ("completed", "requires_action")
 TEXT_KINDS = ("text", "text_annotation_delta")
 DRAIN_SECONDS = 0.1
+COSTLY_SECONDS = 120  # a try that lasted this long has probably been billed, however it ended
 
 
-class Body(Json):
-    """A request's fields. What another provider wants back, such as its reasoning, is for that provider alone."""
+@dataclass
+class ReplyPart:
+    """What one request gave."""
 
-    is_long = False  # the reply has needed a further request
-
-    def __init__(self, fields: Json) -> None:
-        self.history: list[Json] = fields["input"]  # the conversation's own steps, which a remedy may change
-        super().__init__(fields, input=[for_gemini(step) if "provider" in step else step for step in self.history])
-
-
-def for_gemini(step: Json) -> Json:
-    return {key: value for key, value in step.items() if key != "provider"}
+    steps: list[Json]
+    status: str
+    token: str | None  # with which the reply goes on
+    output_tokens: int
 
 
-def fetch_part(model: Gemini, body: Body) -> Generator[Event, None, tuple[list[Json], Json]]:
-    """The steps, and the closing event."""
-    events = model.post(body)
+def fetch_part(model: Gemini, body: Json) -> Generator[Event, None, ReplyPart]:
+    began = time.monotonic()
     try:
-        steps, end = yield from assemble(set_aside_other_output(events))
+        return (yield from read_part(model.post(body), body))
     except (AttributeError, KeyError, TypeError) as error:
         raise TryAgain(f"The reply was garbled ({error!r}).", tries=3) from error
+    except TryAgain as error:
+        if time.monotonic() - began > COSTLY_SECONDS:
+            error.tries = min(error.tries, PAID_TRIES)
+        raise
+
+
+def read_part(events: Iterator[Json], body: Json) -> Generator[Event, None, ReplyPart]:
+    checkpoints = Checkpoints(is_continuation="continuation_token" in body)
+    usage = Usage(0, 0, 0)
+    with closing(assemble(set_aside_other_output(checkpoints.follow(events)))) as assembly:
+        while True:
+            try:
+                event = next(assembly)
+            except StopIteration as stop:
+                steps, end = stop.value
+                break
+            if isinstance(event, Usage):
+                usage = event
+            else:
+                yield event
     drain(events)
+
+    status, token = end.get("status"), end.get("continuation_token")
+    tier = end.get("service_tier") or body.get("service_tier", "standard")
+    yield PartUsage(usage, tier, is_last=status in FINISHED or not token)
+
+    if checkpoints.error:
+        if not token:
+            raise checkpoints.error
+        yield Notice(f"{checkpoints.error} It goes on from its last checkpoint.")
+    elif status not in (*FINISHED, "incomplete") and not (status == "requires_continuation" and token):
+        reason = end.get("errors") or end.get("error") or {"code": status, "message": f"The reply ended as {status}"}
+        raise classify_fault(Fault.of(None, reason))
 
     for step in steps:
         if blocks := step.pop("other_output", None):
             step["content"] = [*step.get("content", []), *blocks]
-    return steps, end
+    return ReplyPart(steps, status, token, usage.output_tokens)
 
 
 def set_aside_other_output(events: Iterable[Json]) -> Iterator[Json]:

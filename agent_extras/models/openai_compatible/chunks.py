@@ -9,6 +9,8 @@ from agent import Event, StreamError, Text, Thought, Usage, block_of
 from tools import Json
 
 THOUGHT_TAGS = {"<think>": "</think>", "<thought>": "</thought>"}
+CAPPED = {"length", "max_tokens", "max_output_tokens", "model_length"}
+DONE = {"object": "done"}  # stands for the line "data: [DONE]"
 
 
 class Completion:
@@ -31,11 +33,16 @@ class Completion:
         if chunk.get("object") == "error":  # vLLM's form
             raise StreamError(chunk)
 
+        if chunk is DONE and self.token_counts:  # Snowflake gives no reason, and a stream that is cut lacks these two
+            self.finish_reason = self.finish_reason or "stop"
+
         self.token_counts = chunk.get("usage") or self.token_counts
         for choice in chunk.get("choices") or []:
             if choice.get("error"):
                 raise StreamError(choice)
             self.finish_reason = choice.get("finish_reason") or self.finish_reason
+            if str(choice.get("native_finish_reason")).lower() in CAPPED:  # OpenRouter's own says "tool_calls"
+                self.finish_reason = "length"
             yield from self.add_delta(choice.get("delta") or {})
 
     def add_delta(self, delta: Json) -> Iterator[Event]:
@@ -61,7 +68,7 @@ class Completion:
         if not counts and not self.finish_reason:
             return
         cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens")
-        yield Usage(counts.get("prompt_tokens") or 0, cached or 0, counts.get("completion_tokens") or 0)
+        yield Usage(counts.get("prompt_tokens") or 0, cached or 0, output_tokens(counts))
 
     def keep_text(self, events: Iterator[Text | Thought]) -> Iterator[Event]:
         for event in events:
@@ -102,7 +109,7 @@ class Completion:
 
     def steps(self, provider: str) -> list[Json]:
         """What the provider added is kept under "provider", with its name: the reasoning on the first step."""
-        steps: list[Json] = [call | {"arguments": "".join(call["arguments"])} for call in self.calls]
+        steps: list[Json] = [call | {"arguments": join_arguments(call["arguments"])} for call in self.calls]
         if text := "".join(self.text):
             steps.insert(0, {"type": "model_output", "content": [block_of(text)]})
 
@@ -115,6 +122,20 @@ class Completion:
             if "provider" in step:
                 step["provider"]["name"] = provider
         return steps
+
+
+def output_tokens(counts: Json) -> int:
+    """With reasoning, which some providers leave out of completion_tokens."""
+    completion: int = counts.get("completion_tokens") or 0
+    reasoning: int = (counts.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+    if counts.get("total_tokens") and counts.get("prompt_tokens"):
+        return max(completion, int(counts["total_tokens"] - counts["prompt_tokens"]))
+    return completion + reasoning if reasoning > completion else completion
+
+
+def join_arguments(pieces: list[str]) -> str:
+    text = "".join(pieces).strip()
+    return "" if text == "null" else text  # Groq's way to say that there are none
 
 
 def new_call(call_id: str | None) -> Json:

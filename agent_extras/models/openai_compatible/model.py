@@ -7,14 +7,14 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from agent import PATIENCE, Model, Reply, StreamError, UsageError, __version__, read_events
-from agent_extras.models.faults import judge_exception
-from agent_extras.models.openai_compatible.chunks import Completion
+from agent import PATIENCE, Model, Reply, StreamError, TryAgain, UsageError, __version__, read_events
+from agent_extras.models.faults import FieldRefused, classify_raised
+from agent_extras.models.openai_compatible.chunks import DONE, Completion
 from agent_extras.models.openai_compatible.errors import (
     check_calls,
     check_finish,
-    judge_error,
-    judge_stream_error,
+    classify_chat_fault,
+    classify_stream_error,
     read_error,
 )
 from agent_extras.models.openai_compatible.messages import as_messages
@@ -22,6 +22,11 @@ from agent_extras.network import client_options, split_url
 from tools import Json, Tool
 
 PATH = "/chat/completions"
+
+# Small local models need to be told to call a tool, and told last.
+USE_THE_TOOLS = (
+    "You have access to these files. If the task needs a tool, start with the tool call, with no text before it."
+)
 
 
 class OpenAICompatible(Model):
@@ -39,6 +44,7 @@ class OpenAICompatible(Model):
         self.client: Any = None
         self.loading = threading.Lock()
         self.reached = False
+        self.takes_cache_control = True
 
     @property
     def url(self) -> str:
@@ -73,16 +79,28 @@ class OpenAICompatible(Model):
                 options = client_options(self.url, may_redirect=True)
                 self.client = httpx2.Client(**options, timeout=self.timeout, follow_redirects=True)
 
+    def close(self) -> None:
+        """End its connections. A further request opens new ones."""
+        client, self.client = self.client, None
+        if client:
+            client.close()
+
     def stream(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
         completion = Completion()
         try:
             self.load()
-            for chunk in self.post(self.make_body(system, history, declarations), history):
+            body = self.make_body(system, history, declarations)
+            for chunk in self.post(body):
                 yield from completion.add(chunk)
+        except FieldRefused as refusal:
+            if refusal.field not in body:
+                raise
+            self.takes_cache_control = False
+            raise TryAgain(f"{refusal} Without caching, each step pays for the whole history.", wait=0) from None
         except StreamError as error:
-            raise judge_stream_error(error.body, history, self.provider) from error
+            raise classify_stream_error(error.body, self.provider, self.thinking) from error
         except Exception as error:
-            raise judge_exception(error, self.reached, self.base_url) from error
+            raise classify_raised(error, self.reached, self.base_url) from error
 
         yield from completion.end()
         check_finish(completion.finish_reason)
@@ -94,7 +112,7 @@ class OpenAICompatible(Model):
     def make_body(self, system: str, history: list[Json], declarations: list[Tool]) -> Json:
         body: Json = {
             "model": self.name,
-            "messages": as_messages(system, history, self.provider),
+            "messages": as_messages(f"{system}\n{USE_THE_TOOLS}" if declarations else system, history, self.provider),
             "stream": True,
             "stream_options": {"include_usage": True},
         }
@@ -104,9 +122,11 @@ class OpenAICompatible(Model):
             body["temperature"] = self.temperature
         if self.thinking:
             body["reasoning_effort"] = "none" if self.thinking == "off" else self.thinking
+        if "anthropic/" in self.name and self.takes_cache_control:  # OpenRouter's Claude caches only if it is asked
+            body["cache_control"] = {"type": "ephemeral"}
         return body
 
-    def post(self, body: Json, history: list[Json]) -> Iterator[Json]:
+    def post(self, body: Json) -> Iterator[Json]:
         headers = {
             "authorization": f"Bearer {self.key or 'none'}",  # some servers take any key, but want one
             "content-type": "application/json",
@@ -116,7 +136,21 @@ class OpenAICompatible(Model):
             self.reached = True
             if not response.is_success:
                 text = response.read().decode(errors="replace")
-                fault = read_error(response.status_code, text, response.headers.get("retry-after", ""), history)
-                raise judge_error(fault, self.provider)
+                fault = read_error(response.status_code, text, response.headers.get("retry-after", ""))
+                raise classify_chat_fault(fault, self.provider, self.thinking)
 
-            yield from read_events(response.iter_bytes())
+            yield from read_chunks(response.iter_bytes())
+
+
+def read_chunks(pieces: Iterator[bytes]) -> Iterator[Json]:
+    """With DONE at the end if the stream has it, which `read_events` does not tell."""
+    tail = b""
+
+    def remember_tail(piece: bytes) -> bytes:
+        nonlocal tail
+        tail = (tail + piece)[-100:]
+        return piece
+
+    yield from read_events(map(remember_tail, pieces))
+    if tail.rstrip().endswith(b"[DONE]"):
+        yield DONE
