@@ -10,7 +10,7 @@ from tools import command_environment, find_program
 __all__ = ["find_program", "git"]
 
 
-def git(folder: Path, *arguments: str, timeout: float = 20) -> str | None:
+def git(folder: Path, *arguments: str, timeout: float = 20, **variables: str) -> str | None:
     """The output of a git query, or None if there is no git or no repository."""
     program = find_program("git", folder)
     if not program:
@@ -20,7 +20,7 @@ def git(folder: Path, *arguments: str, timeout: float = 20) -> str | None:
         done = subprocess.run(
             [program, "-c", "core.fsmonitor=false", *arguments],
             cwd=folder,
-            env=command_environment(),
+            env=command_environment() | variables,
             input=b"",
             capture_output=True,
             timeout=timeout,

@@ -1,8 +1,8 @@
 """Confining commands with bubblewrap: for a whole session (--sandbox), or for one run that changes nothing.
 
 view.py says what a confined command sees, and bubblewrap.py finds the program and explains its failures.
-confinement.py runs a session's commands. throwaway.py runs one command on an overlay, whose layers overlay.py
-fills and reads, for preview.py and for the check on the past.
+confinement.py runs a session's commands, with ports.py, private_tmp.py and git_index.py.
+throwaway.py runs one command on an overlay, whose layers overlay.py fills and reads, for the preview and the check.
 """
 
 from agent_extras.sandbox.confinement import INSTRUCTION, Sandbox

@@ -16,17 +16,23 @@ from pathlib import Path
 
 import tools
 from agent import UsageError
-from agent_extras.commands import stop_command
+from agent_extras.commands import logs_of, stop_command
 from agent_extras.programs import find_program
 from agent_extras.sandbox import bubblewrap
+from agent_extras.sandbox.git_index import IndexCopies
+from agent_extras.sandbox.ports import Ports
+from agent_extras.sandbox.private_tmp import seeing_private_tmp
 from agent_extras.sandbox.scratch import scratch_folder
 from agent_extras.sandbox.view import Mounts, find_guarded, find_repositories, home_folder, read_only
-from tools import Failure, Workspace
+from tools import Failure, Tool, Workspace
 
 INSTRUCTION = """
 
 Commands run in a sandbox: no network, writes only in the workspace (not .git) and /tmp, the home folder hidden,
-and files with secrets look empty."""
+and files with secrets look empty. A server's port can be reached from the user's localhost."""
+
+NO_NETWORK = "[It tried to reach the network, and the sandbox has none. If it needs that, use run_outside_sandbox.]"
+PORT_TAKEN = "[Outside the sandbox, another program has port {}, so a browser or fetch_url would reach that one.]"
 
 
 class Sandbox:
@@ -35,6 +41,11 @@ class Sandbox:
     def __init__(self, root: Path) -> None:
         self.root = Path(root).resolve()
         self.view: Mounts | None = None
+        self.ports: Ports | None = None
+        self.indexes: IndexCopies | None = None
+        self.logs: set[Path] = set()  # a folder for each agent
+        self.attempts_seen = 0  # to reach the network
+        self.taken_seen: set[int] = set()
         self.enter: list[str] = []  # the start of every command line
         self.disarming = threading.Lock()
 
@@ -49,22 +60,37 @@ class Sandbox:
         if home_folder().is_relative_to(self.root):
             raise UsageError("The sandbox would protect little: the workspace is a home folder, or holds one.")
 
-        self.view = Mounts(self.root, exit_stack.enter_context(scratch_folder()))
+        scratch = exit_stack.enter_context(scratch_folder())
+        self.view, self.indexes = Mounts(self.root, scratch), IndexCopies(scratch)
         holder = start_holder(bwrap, exit_stack)
-        join = [nsenter, f"--target={holder}", "--preserve-credentials", "--user", "--net", "--pid", "--mount"]
-        self.enter = [*join, bwrap, *bubblewrap.identity()]
+        join = [nsenter, f"--target={holder}", "--preserve-credentials", "--user", "--net"]
+        self.enter = [*join, "--pid", "--mount", bwrap, *bubblewrap.identity()]
 
         trial = subprocess.run(self.argv("true"), input=b"", capture_output=True)
         if trial.returncode:
             raise cannot_start(trial.stderr)
+        self.ports = Ports(holder, join, exit_stack)
 
     def argv(self, command: str) -> list[str]:
-        if self.view is None:
+        if not self.view or not self.indexes:
             raise RuntimeError("The sandbox has not been started.")
         guarded = find_guarded(self.root)
-        workspace = ["--bind", str(self.root), str(self.root), *read_only(guarded.read_only)]
+        workspace = ["--bind", str(self.root), str(self.root), *read_only([*guarded.read_only, *self.logs])]
+        repositories = [*guarded.read_only, *self.view.repository]
+        for index, copy in self.indexes.for_secrets(guarded.secrets).items():
+            if any(map(index.is_relative_to, repositories)) or not self.view.hides(index):
+                workspace += ["--ro-bind", str(copy), str(index)]
+
         options = [*self.view.mounts(workspace, guarded.secrets), *bubblewrap.variables(), "--chdir", str(self.root)]
         return [*self.enter, *options, "--", *tools.shell_argv(command, self.root)]
+
+    def adapt(self, tool: Tool, readable: list[Path]) -> Tool:
+        """A file tool is made to see the /tmp of the commands. Folders that it may read anyway stay the real ones."""
+
+        def behind(place: Path) -> Path | None:
+            return self.view.behind_tmp(place, readable) if self.view else None
+
+        return seeing_private_tmp(tool, behind)
 
     def hidden_paths(self) -> set[Path]:
         """The files and folders of the workspace that no command can change, as absolute paths."""
@@ -79,14 +105,29 @@ class Sandbox:
             tools.end_processes(servers)
             return "Exit code 0\nStopped."
 
+        self.logs.add(logs_of(workspace))
         known = self.repositories()
         try:
             output = run_it()
         finally:
             renamed = self.disarm_repositories(known)
-        if renamed and isinstance(output, str):
-            return with_note(output, f"[The sandbox allows no new .git. Renamed: {', '.join(renamed)}]")
-        return output
+        if not isinstance(output, str):
+            return output
+
+        notes = [f"[The sandbox allows no new .git. Renamed: {', '.join(renamed)}]"] if renamed else []
+        notes += self.network_notes(succeeded=output.startswith("Exit code 0"))
+        return with_note(output, "\n".join(notes)) if notes else output
+
+    def network_notes(self, succeeded: bool) -> list[str]:
+        """What is new since the last call. A server that has just said that it listens can be reached after this."""
+        assert self.ports
+        self.ports.refresh()
+        attempts, taken = self.ports.attempts_to_leave(), self.ports.taken
+        notes = [PORT_TAKEN.format(port) for port in sorted(taken - self.taken_seen)]
+        if attempts > self.attempts_seen and not succeeded:
+            notes.append(NO_NETWORK)
+        self.attempts_seen, self.taken_seen = attempts, taken
+        return notes
 
     def repositories(self) -> dict[int, Path]:
         """By inode, so that one whose folder was moved is still known."""

@@ -65,6 +65,15 @@ class Mounts:
         """Whether a place outside the workspace is out of sight, so that a command finds nothing there to change."""
         return any(map(place.is_relative_to, [*self.hidden, Path("/tmp")]))
 
+    def behind_tmp(self, place: Path, shared: list[Path]) -> Path | None:
+        """Where a path in the commands' /tmp really is. None for any other, as in a workspace that lies under /tmp."""
+        if place.is_relative_to(self.private_tmp):
+            return place
+        mounted = [self.root, *self.hidden, *self.repository, *shared]
+        if not place.is_relative_to("/tmp") or any(map(place.is_relative_to, mounted)):
+            return None
+        return self.private_tmp / place.relative_to("/tmp")
+
     def cover(self, places: list[Path]) -> list[str]:
         layers = []
         for place in places:

@@ -100,10 +100,11 @@ class Session:
         if listing := describe_skills(self.shared.skills):
             agent.system += f"\n\n{listing}"
 
-        if self.shared.sandbox:
+        if sandbox := self.shared.sandbox:
             from agent_extras.sandbox import INSTRUCTION
 
-            agent.workspace.launcher = self.shared.sandbox.argv
+            agent.tools |= {name: sandbox.adapt(tool, agent.workspace.readable) for name, tool in agent.tools.items()}
+            agent.workspace.launcher = sandbox.argv
             agent.workspace.confined = True
             agent.system += INSTRUCTION
 
