@@ -55,10 +55,10 @@ class SessionApp(App):
             raise UsageError(f"There is no {name}. /help lists the commands.")
 
     def is_command(self, line: str) -> bool:
-        """Pasted text may begin with anything, so only a command that takes a task may span several lines."""
+        """Pasted text may begin with anything, so only a command that takes prose may span several lines."""
         name, _ = split_command(line)
         if name in self.commands:
-            return "\n" not in line or self.takes_a_task(name)
+            return "\n" not in line or self.takes_a_task(name) or name == "/commit"
         return "\n" not in line and bool(COMMAND_NAME.fullmatch(name)) and not os.path.exists(name)
 
     def takes_a_task(self, name: str) -> bool:

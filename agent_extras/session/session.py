@@ -18,7 +18,7 @@ from agent_extras.conversations import Resumed, list_saved
 from agent_extras.conversations.loading import CHARACTERS_PER_TOKEN
 from agent_extras.events import Events
 from agent_extras.mcp_servers import Servers, configured_servers, given_servers
-from agent_extras.session import rewinding
+from agent_extras.session import keeping, rewinding
 from agent_extras.session.control import Attachment, Control
 from agent_extras.session.front_end import Approve, FrontEnd
 from agent_extras.session.output_schema import OutputSchema
@@ -32,6 +32,8 @@ from agent_extras.undo import FileDiff, Outcome, Undo
 from tools import Image, Request, Tool, Workspace
 
 if TYPE_CHECKING:  # slow to import
+    from agent_extras.review.committing import Commit, PendingCommit
+    from agent_extras.review.hunks import Dropped, Hunk
     from agent_extras.sandbox import Preview
 
 
@@ -307,6 +309,46 @@ class Session:
         if not self.undoer:
             raise UsageError("Undo is switched off.")
         return self.undoer
+
+    # Keeping only what the person chooses
+
+    def review(self) -> list[Hunk]:
+        """The last task's changes, as `diff` has them, in the pieces that `drop` takes."""
+        from agent_extras.review.hunks import hunks_of_last_task
+
+        return list(hunks_of_last_task(self.require_undo()))
+
+    def drop(self, hunks: Iterable[Hunk]) -> Dropped:
+        """Take these hunks out of the files, and tell the model."""
+        from agent_extras.review.hunks import drop
+
+        self.end_abandoned_task()
+        dropped = drop(self.require_undo(), hunks, self.front_end.agrees)
+        if dropped.hunks:
+            keeping.tell_of_dropped(self.agent, dropped.hunks)
+        return dropped
+
+    def draft_commit(self) -> Commit:
+        """What `commit` would take, with a message by the model."""
+        pending = self.pending_commit()
+        return pending.describe(keeping.draft_message(self.agent, pending) if pending.entries else "")
+
+    def commit(self, message: str) -> Commit:
+        """Commit what this conversation has changed, and none of the person's lines. Raises UsageError if it cannot."""
+        pending = self.pending_commit()
+        return pending.make(message) if pending.entries else pending.describe()
+
+    def pending_commit(self) -> PendingCommit:
+        from agent_extras.review.committing import PendingCommit, recorded_changes
+
+        if self.options.read_only:
+            raise UsageError("This session is read-only (--read-only).")
+        self.end_abandoned_task()
+        self.control.begin_work()
+        undo, task_ids = self.require_undo(), rewinding.undo_ids(self.conversation.tasks())
+        if undo.history.may_have_forgotten(task_ids):
+            self.warn("Undo no longer has this conversation's oldest tasks, so their changes are left out.")
+        return PendingCommit(undo.root, recorded_changes(undo, task_ids))
 
     # The conversation
 

@@ -3,19 +3,22 @@
 import os
 import shlex
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
 from agent import Gemini, Notice, UsageError
+from agent_extras.session import keeping
 from agent_extras.session.permissions import as_words
 from agent_extras.session.session import Session
 from agent_extras.settings.options import THINKING_CHOICES, THINKING_LEVELS
 from agent_extras.skills import Skill
-from agent_extras.undo import FileDiff, diff_lines
+from agent_extras.undo import FileDiff, diff_lines, some_of
 
 Line = tuple[str, str]  # its text, and its style
 
 NO_ARGUMENT = "That command takes no argument."
+OPEN_TO_SKILLS = ("/review", "/commit")  # a skill of such a name keeps its command
 PLAN_ACCEPTED = "The plan is accepted. Carry it out."
 
 
@@ -51,6 +54,8 @@ def slash_commands(session: Session) -> dict[str, SlashCommand]:
         ("/diff", "undo", diff, "[PATH… | all]", "show the changes of the last task, of some paths, or all"),
         ("/undo", "undo", undo, "[PATH…]", "take back the last task's changes, or just these paths"),
         ("/redo", "undo", redo, "", "reverse the last /undo or /rewind"),
+        ("/review", "undo", review, "", "keep or drop the last task's changes, hunk by hunk"),
+        ("/commit", "undo", commit, "[MESSAGE]", "commit this conversation's changes, and none of your own"),
         ("/rewind", "conversations", rewind, "[N [keep]]", "take back the last N tasks, conversation and files"),
         ("/compact", "compaction", compact, "", "summarise the older part of the conversation"),
         ("/tools", "introspection", list_tools, "", "list the tools"),
@@ -59,12 +64,16 @@ def slash_commands(session: Session) -> dict[str, SlashCommand]:
     commands = {
         name: SlashCommand(description, partial(function, session), takes)
         for name, extra, function, takes, description in table
-        if session.options.has(extra)
+        if is_offered(session, name, extra)
     }
     for name, skill in session.shared.skills.items():
         description = " ".join(skill.description.split())[:70]
         commands.setdefault(f"/{name}", SlashCommand(description, partial(use_skill, skill), "[words]"))
     return commands
+
+
+def is_offered(session: Session, name: str, extra: str) -> bool:
+    return session.options.has(extra) and not (name in OPEN_TO_SKILLS and name[1:] in session.shared.skills)
 
 
 def plainly(*texts: str, exit_code: int = 0) -> Response:
@@ -163,6 +172,31 @@ def paths_in(session: Session, words: str) -> list[str]:
 def redo(session: Session, _: str) -> Response:
     outcome = session.redo()
     return plainly(*outcome.lines(), exit_code=outcome.exit_code)
+
+
+def review(session: Session, _: str, choose: keeping.Choose | None = None) -> Response:
+    def ask(heading: str, diff: str) -> keeping.Choice:
+        """It asks whether to drop, since the answer is no where nobody can be asked."""
+        return "no" if session.front_end.agrees("Drop this change?", heading, diff) else "yes"
+
+    if not (hunks := session.review()):
+        return plainly("There is no change to review.")
+    return plainly(*keeping.dropped_lines(session.drop(keeping.walk_through(hunks, choose or ask)), len(hunks)))
+
+
+def commit(
+    session: Session, message: str, handed_over: Callable[[], AbstractContextManager[None]] = nullcontext
+) -> Response:
+    if not message:
+        draft = session.draft_commit()
+        if not draft.files:
+            return plainly(*keeping.commit_lines(draft))
+        message, title = draft.message, f"To commit: {some_of(draft.files, 20)}"
+        if not (message and session.front_end.agrees("Use this message? Say no to edit it.", title, message)):
+            return Response([("Nothing is committed yet. /commit MESSAGE does it.", "dim")], draft=f"/commit {message}")
+
+    with handed_over():  # signing may ask for a passphrase
+        return plainly(*keeping.commit_lines(session.commit(message)))
 
 
 def rewind(session: Session, words: str) -> Response:

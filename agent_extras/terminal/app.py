@@ -23,7 +23,7 @@ from agent_extras.events import STOPS, Events
 from agent_extras.session.session import Session
 from agent_extras.session.slash import Response
 from agent_extras.settings.options import Options
-from agent_extras.terminal.commands import TerminalCommands
+from agent_extras.terminal.commands import TerminalCommands, show_response
 from agent_extras.terminal.keys import check_key
 from agent_extras.terminal.piped import interruptible_stdin
 from agent_extras.terminal.plain import PlainTranscript
@@ -173,10 +173,7 @@ class TerminalApp(SessionApp):
                 super().run_command(name, words)
 
     def show_response(self, name: str, response: Response) -> None:
-        for text, style in response.lines:
-            self.terminal.say(text, style)
-        if response.draft:
-            self.terminal.put_back(response.draft)
+        show_response(self.terminal, response)
 
     @contextmanager
     def working(self, label: str) -> Iterator[None]:

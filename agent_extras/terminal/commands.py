@@ -3,6 +3,7 @@
 import itertools
 import sys
 from collections.abc import Callable
+from functools import partial
 
 from agent import UsageError, printable
 from agent_extras.app import Commands
@@ -13,6 +14,7 @@ from agent_extras.session.session import Session
 from agent_extras.terminal.answers import choice_in, choice_rows
 from agent_extras.terminal.diffs import diff_rows
 from agent_extras.terminal.resuming import choose_conversation, show_last_exchange
+from agent_extras.terminal.reviewing import ask_about_hunk
 from agent_extras.terminal.transcript import Transcript
 from agent_extras.undo import diff_lines
 
@@ -41,6 +43,13 @@ def without_argument(function: Callable[[], object]) -> Callable[[str], object]:
     return run
 
 
+def show_response(terminal: Transcript, response: slash.Response) -> None:
+    for text, style in response.lines:
+        terminal.say(text, style)
+    if response.draft:
+        terminal.put_back(response.draft)
+
+
 class TerminalCommands:
     """`commands` is the app's table, to which extras may still add."""
 
@@ -58,6 +67,8 @@ class TerminalCommands:
             ("/help", "", "show this list", without_argument(self.help)),
             ("/thinking", "introspection", "set the level (low … xhigh), or show or hide thoughts", self.thinking),
             ("/diff", "undo", "", self.diff),
+            ("/review", "undo", "", without_argument(self.review)),
+            ("/commit", "undo", "", self.commit),
             ("/rewind", "conversations", "", self.rewind),
             ("/resume", "conversations", "list the saved conversations and take one up", self.resume),
             ("/output", "line_editor", "show the last command's output in full", without_argument(self.output)),
@@ -66,7 +77,7 @@ class TerminalCommands:
         return {
             name: (description or self.shared[name].description, function)
             for name, extra, description, function in own
-            if self.session.options.has(extra)
+            if slash.is_offered(self.session, name, extra)
         }
 
     def help(self) -> None:
@@ -101,6 +112,14 @@ class TerminalCommands:
             elif change.text is None and change.kind != "moved" and not change.path.endswith("/"):
                 rows += ["", *layout.code(f"{change.path} ({change.kind})", "bold"), "  (binary or large)"]
         self.terminal.print_or_page(rows, self.session.agent.workspace.root)
+
+    def review(self) -> None:
+        show_response(self.terminal, slash.review(self.session, "", partial(ask_about_hunk, self.terminal)))
+
+    def commit(self, message: str) -> None:
+        with self.terminal.working("Working"):
+            response = slash.commit(self.session, message, self.terminal.handed_over)
+        show_response(self.terminal, response)
 
     def output(self) -> None:
         workspace = self.session.agent.workspace
