@@ -1,5 +1,6 @@
 """What a model is told when an edit misses, so that its next try can succeed: the nearest text, and how it differs."""
 
+import bisect
 import difflib
 import re
 import time
@@ -17,7 +18,8 @@ MOST_PIECES = 2000
 MOST_CLUES = 40
 MOST_PLACES = 1000  # of one clue
 MOST_CANDIDATES = 20
-MOST_LINES = 60
+MOST_LINES = 60  # that are compared and quoted
+LEAD_LINES = 3
 MOST_DIFFERENCES = 3
 LINE_WIDTH = 200
 LEAST_LIKENESS = 0.4
@@ -26,8 +28,13 @@ SECONDS = 0.5  # of computing, for each of the two slow steps
 
 def explain_miss(text: str, old: str) -> str:
     """The block of `text` that is nearest to `old` as a whole, and how it differs. "" if nothing is near."""
-    wanted = old.strip("\n").split("\n")[:MOST_LINES]
-    nearest = nearest_block(text, wanted)
+    old_lines = old.strip("\n").split("\n")
+    skipped = max(0, lines_found(text, old_lines) - LEAD_LINES) if len(old_lines) > MOST_LINES else 0
+    if skipped < MOST_LINES // 2:  # so few may have been found by chance, in another place
+        skipped = 0
+
+    wanted = old_lines[skipped : skipped + MOST_LINES]
+    nearest = block_after(text, old_lines[: skipped + LEAD_LINES], wanted) if skipped else nearest_block(text, wanted)
     if not nearest:
         return ""
 
@@ -35,11 +42,22 @@ def explain_miss(text: str, old: str) -> str:
     last_line = first_line + len(block) - 1
     place = f"lines {first_line}-{last_line}" if block[1:] else f"line {first_line}"
     listed = " ".join(islice(differences(old, wanted, block, first_line), MOST_DIFFERENCES))
-    if not listed and old.strip("\n").count("\n") >= MOST_LINES:
-        listed = "So far it is the same: read on from there, or give a shorter `old`."
-    elif not listed:
-        listed = "Only the line breaks before or after it differ."
-    return f"The nearest is {place}. {listed} The file has:\n" + "\n".join(block)
+    listed = listed or "Only the line breaks before or after it differ."
+    lead = f"The first {skipped} lines of `old` match. For the rest, the" if skipped else "The"
+    return f"{lead} nearest is {place}. {listed} The file has:\n" + "\n".join(block)
+
+
+def lines_found(text: str, old_lines: list[str]) -> int:
+    """How many of the first lines stand together in the text."""
+    counts = range(1, len(old_lines) + 1)
+    return bisect.bisect(counts, False, key=lambda count: "\n".join(old_lines[:count]) not in text)
+
+
+def block_after(text: str, found: list[str], wanted: list[str]) -> tuple[int, list[str]]:
+    """As `nearest_block`, where `wanted` begins with the last few of the lines that were found."""
+    start = text.count("\n", 0, text.index("\n".join(found))) + len(found) - LEAD_LINES
+    first, block = aligned_block(text.split("\n"), start, wanted)
+    return first + 1, block
 
 
 def nearest_block(text: str, wanted: list[str]) -> tuple[int, list[str]] | None:

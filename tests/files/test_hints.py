@@ -118,3 +118,21 @@ def test_a_file_that_a_rename_cannot_replace_is_unchanged_and_the_cause_is_named
     with pytest.raises(ToolError, match="is unchanged.*mount point") as failure:
         edit_file("a", "old", "new")
     assert ".tmp" not in str(failure.value) and os.listdir() == ["a"] and Path("a").read_text() == "old"
+
+
+@pytest.mark.parametrize("wrong", [5, 59, 60, 61, 150, 2999])
+@pytest.mark.parametrize("mistake", ["  {}", "{}\nadded = 1", "other = 0"], ids=["indented", "added", "changed"])
+def test_a_difference_is_found_anywhere_in_a_long_old(wrong, mistake):
+    lines = [f"value_{number} = compute({number})" for number in range(3000)]
+    text = "\n".join(["# head", *lines, "# tail"])
+    lines[wrong] = mistake.format(lines[wrong])
+
+    hint = explain_miss(text, "\n".join(lines))
+    assert repr(lines[wrong].split("\n")[-1]) in hint.partition("The file has:")[0]
+    assert len(hint) < 3000
+
+
+def test_a_long_old_is_compared_with_the_place_that_matches_longest():
+    same = [f"step({number})" for number in range(80)]
+    text = "\n".join([*same, "first()", *same, "second()", "end( )"])
+    assert "Line 163 differs in spacing" in explain_miss(text, "\n".join([*same, "second()", "end()"]))
