@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from agent import EXIT_CODES, Event
 
 Events = Generator[Event, None, None]
+LATER_PART = "A later part of the reply failed."  # begins the notice of a retry that keeps the text so far
 
 # The exit code, and the words, for each way that a task ends.
 STOPS = {

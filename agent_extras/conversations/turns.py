@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from agent import Notice, Result, Stats, Text, Thought, ToolCall, ToolResult, Usage
 from agent_extras.conversations.replay import Run, Steering
 from agent_extras.conversations.timeline import Task
+from agent_extras.events import LATER_PART
 
 
 @dataclass
@@ -35,8 +36,8 @@ class Turn:
 
     def interrupt(self, by: Notice | Steering) -> None:
         is_retry = isinstance(by, Notice) and by.wait > 0
-        if is_retry and not self.is_over:  # the reply starts over, so the model never said this
-            self.text = self.thought = ""
+        if is_retry and not self.is_over and not by.text.startswith(LATER_PART):
+            self.text = self.thought = ""  # the reply starts over, so the model never said this
         if is_retry or self.used.model_calls:
             self.is_over = True
 

@@ -4,6 +4,7 @@ import datetime
 
 from agent import Usage
 from agent_extras.folders import mistake_in, read_toml, settings_folder
+from agent_extras.models.usage import PartUsage
 
 Price = tuple[float, float, float]  # USD for a million input, cached and output tokens
 
@@ -16,6 +17,7 @@ PRICES: list[tuple[str, str, Price]] = [
     ("gemini-3.8-flash", "2027-01-01", (1.50, 0.15, 7.50)),
     ("gemini-3.5-flash-lite", "", (0.30, 0.03, 2.50)),
 ]
+FLEX_SHARE = 0.5  # of each price, for a request that the flex tier served
 
 
 def list_prices(today: datetime.date) -> dict[str, Price]:
@@ -44,4 +46,5 @@ def cost_of(usage: Usage, price: Price) -> float:
     """In USD."""
     input_rate, cached_rate, output_rate = price
     uncached_tokens = usage.input_tokens - usage.cached_tokens
-    return (uncached_tokens * input_rate + usage.cached_tokens * cached_rate + usage.output_tokens * output_rate) / 1e6
+    cost = (uncached_tokens * input_rate + usage.cached_tokens * cached_rate + usage.output_tokens * output_rate) / 1e6
+    return cost * FLEX_SHARE if isinstance(usage, PartUsage) and usage.tier == "flex" else cost

@@ -1,9 +1,11 @@
 """What a task costs, and --max-cost. A Session and its sub-agents share one."""
 
 import datetime
+from contextlib import closing
 
-from agent import Gemini, Model, ModelError, Usage, UsageError
+from agent import Gemini, Model, ModelError, Notice, Reply, Usage, UsageError
 from agent_extras.folders import settings_folder
+from agent_extras.models.usage import PartUsage
 from agent_extras.receipt import Price, Receipt, cost_of, list_prices, own_prices
 from agent_extras.settings.options import Options
 
@@ -46,6 +48,19 @@ class Accounts:
     @property
     def is_spent(self) -> bool:
         return bool(self.options.max_cost and self.receipt.spent >= self.options.max_cost)
+
+    def within_budget(self, reply: Reply, model: Model) -> Reply:
+        """Ends a reply before it makes a further request, for its next part or another try, if the money is spent."""
+        with closing(reply):
+            while True:
+                try:
+                    event = next(reply)
+                except StopIteration as end:
+                    return list(end.value)
+
+                yield event
+                if isinstance(event, Notice) or (isinstance(event, PartUsage) and not event.is_last):
+                    self.check_budget(model)
 
     def check_budget(self, model: Model) -> None:
         limit = self.options.max_cost

@@ -260,7 +260,7 @@ class SessionAgent(Agent):
             reply = cancellable(self.model.reply(system, history, tools), cancelled)
         else:
             reply = patiently(self.model.stream(system, history, tools), cancelled)
-        return observe(reply, self.pay_for)
+        return self.records.accounts.within_budget(observe(reply, self.pay_for), self.model)
 
     # A call
 

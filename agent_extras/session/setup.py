@@ -67,6 +67,8 @@ def make_model(options: Options, root: Path, warn: Callable[[str], None]) -> Mod
     url = os.getenv("LLM_BASE_URL") if options.base_url is None else options.base_url
     if url and options.has("openai_compatible"):
         model, key_names = make_other_provider(options, url), ["LLM_API_KEY"]
+        if options.flex:
+            warn("--flex applies only to Gemini, so this provider's usual price holds.")
     else:
         model, key_names = make_gemini(options, warn), ["GOOGLE_API_KEY", "GEMINI_API_KEY"]
 
@@ -90,7 +92,9 @@ def make_gemini(options: Options, warn: Callable[[str], None]) -> Model:
         warn("--direct does not apply on Vertex, which needs the SDK's credentials. The SDK is used.")
 
     kind = DirectGemini if options.direct and not on_vertex() else SdkGemini
-    return kind(str(options.model or DEFAULT_MODEL), options.thinking, options.timeout)
+    model = kind(str(options.model or DEFAULT_MODEL), options.thinking, options.timeout)
+    model.flex = options.flex
+    return model
 
 
 def further_tools(agent: SessionAgent) -> list[Tool]:

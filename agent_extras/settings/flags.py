@@ -14,7 +14,7 @@ from tools import Json
 
 # Under each heading of --help, its flags. The core's own are moved there.
 GROUPS = {
-    "the model": "model thinking timeout direct base_url temperature",
+    "the model": "model thinking timeout direct flex base_url temperature",
     "what may run": "yes read_only sandbox allow allow_outside",
     "when a task ends": "check max_steps max_cost",
     "more tools": "web_search mcp_config mcp_timeout",
@@ -66,6 +66,7 @@ def make_parser(without: Collection[str] = ()) -> argparse.ArgumentParser:
 
     prefixes = {"action": "append", "type": prefix, "metavar": "WORDS"}
     add("direct", "--direct", "post to Gemini without its SDK, which starts much quicker")
+    add("receipt", "--flex", "use Gemini's tier at half the price, where a reply may take 15 minutes")
     add("openai_compatible", "--base-url", "use this OpenAI-compatible endpoint (or set LLM_BASE_URL)", metavar="URL")
     add(
         "openai_compatible",

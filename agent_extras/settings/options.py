@@ -23,6 +23,7 @@ class Options:
     thinking: str | None = None
     timeout: float = PATIENCE
     direct: bool = False
+    flex: bool = False
     base_url: str | None = None
     temperature: float | None = None
 
@@ -54,7 +55,7 @@ class Options:
     without: Collection[str] = ()  # names of EXTRAS that are switched off
 
     def __post_init__(self) -> None:
-        for name in ("yes", "read_only", "sandbox", "direct", "web_search", "no_save", "settings"):
+        for name in ("yes", "read_only", "sandbox", "direct", "flex", "web_search", "no_save", "settings"):
             if not isinstance(getattr(self, name), bool):  # "no" would count as a yes
                 raise TypeError(f"{name} must be True or False.")
 

@@ -131,7 +131,8 @@ class Transcript(Screen):
 
     def statistics(self, result: Result) -> str:
         stats = result.stats
-        cached = f" ({stats.cached_tokens:,} cached)" if stats.cached_tokens else ""
+        share = stats.cached_tokens / max(1, stats.input_tokens)
+        cached = f" ({stats.cached_tokens:,} cached, {share:.0%})" if stats.cached_tokens else ""
         facts = [
             STOPS[result.stop][1] if result.stop in STOPS else result.stop,
             f"steps {stats.model_calls}",

@@ -272,3 +272,75 @@ def test_a_pdf_goes_as_its_text(api):
     Path("a.pdf").write_bytes(pdf("THE WORDS"))
     assert open_session(api).do("sum up", "a.pdf").stop == "done"
     assert "THE WORDS" in api.requests[0].text and "base64" not in api.requests[0].text
+
+
+def chunks(*items, done=True):
+    return Reply(
+        body="".join([*(f"data: {json.dumps(item)}\n\n" for item in items), "data: [DONE]\n\n" * done]).encode()
+    )
+
+
+def calling(arguments, **choice):
+    delta = {"tool_calls": [{"index": 0, "id": "c", "function": {"name": "search", "arguments": arguments}}]}
+    return chunks({"choices": [{"delta": delta, "finish_reason": "tool_calls", **choice}]})
+
+
+FOUR = {"choices": [{"delta": {"content": "4"}}]}
+COUNTS = {"choices": [], "usage": {"prompt_tokens": 12, "completion_tokens": 1, "total_tokens": 303}}
+# Each recording, our own reply of its shape, how the task ends, after how many requests, and what its events show.
+QUIRKS = {
+    "openrouter_cut_call.sse": (calling('{"a', native_finish_reason="max_output_tokens"), "error", 1, "output cap"),
+    "groq_null_arguments.sse": (calling("null"), "done", 2, "arguments={}"),
+    "snowflake_no_finish_reason.sse": (chunks(FOUR, COUNTS), "done", 1, "answer='4'"),
+    "xai_reasoning_tokens.sse": (chunks(FOUR, COUNTS), "done", 1, "output_tokens=291"),
+    "400_deepseek_unknown_model.json": (refusal(400, "The model names are a or b"), "error", 1, "Check the model"),
+    "500_llamacpp_no_jinja.json": (refusal(500, "tools requires --jinja"), "error", 1, "Start the server again"),
+}
+
+
+@pytest.mark.parametrize("name", QUIRKS)
+@pytest.mark.parametrize("source", ["recorded", "ours"])
+def test_each_providers_quirk(agent, api, name, source):
+    reply, stop, requests, shown = QUIRKS[name]
+    if source == "recorded":
+        if not (file := RECORDED / "openai" / name).exists():
+            pytest.skip("the recordings are not here")
+        reply = Reply(status=reply.status, body=file.read_bytes())
+
+    api.play(reply, say("ok"))
+    events = list(agent.run("THE TASK"))
+    assert (events[-1].stop, len(api.requests)) == (stop, requests)
+    assert shown in repr(events)
+    assert "THE TASK" in json.dumps(agent.history)
+
+
+def test_a_stream_with_counts_but_no_end_is_cut_off(agent, api):
+    api.play(chunks(FOUR, COUNTS, done=False), say("ok"))
+    assert list(agent.run("go"))[-1].answer == "ok"
+
+
+def test_a_refusal_in_unknown_words_does_not_cost_the_task(agent, api):
+    api.play(*[refusal(400, "Nein.")] * 3, say("ok"))
+    assert [list(agent.run(task))[-1].stop for task in ("THE TASK", "again", "again")] == ["error", "error", "done"]
+    assert "THE TASK" in api.requests[-1].text
+
+
+def test_a_model_that_cannot_stop_reasoning_is_not_told_to(api):
+    api.play(refusal(400, "Unsupported value: 'reasoning_effort' does not support 'none'. Use 'low' or 'xhigh'."))
+    session = open_session(api, thinking="off")
+    session.do("go")
+    assert "does not take --thinking off" in session.said(Notice)
+    assert "Responses API" in session.said(Notice)
+
+
+def test_claude_is_asked_to_cache_unless_the_server_refuses_that(agent, api):
+    api.play(say("ok"), refusal(400, "Unknown field: cache_control"), say("ok"))
+    list(agent.run("go"))
+    agent.model.name = "anthropic/claude-sonnet-4.6"
+    assert list(agent.run("go"))[-1].stop == "done"
+    assert [request.body.get("cache_control") for request in api.requests] == [None, {"type": "ephemeral"}, None]
+
+
+def test_the_advice_for_small_models_comes_last(agent, api):
+    list(agent.run("go"))
+    assert api.requests[0].body["messages"][0]["content"].endswith("with no text before it.")

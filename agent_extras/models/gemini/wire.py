@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from agent import Event, Gemini, ModelError, Notice, TryAgain, Usage, assemble
+from agent_extras.events import LATER_PART
 from agent_extras.models.faults import PAID_TRIES, Fault, classify_fault
 from agent_extras.models.gemini.checkpoints import Checkpoints
 from agent_extras.models.usage import PartUsage
@@ -37,6 +38,8 @@ def fetch_part(model: Gemini, body: Json) -> Generator[Event, None, ReplyPart]:
     except TryAgain as error:
         if time.monotonic() - began > COSTLY_SECONDS:
             error.tries = min(error.tries, PAID_TRIES)
+        if "continuation_token" in body:
+            error.args = (f"{LATER_PART} {error}",)
         raise
 
 
