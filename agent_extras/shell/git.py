@@ -59,6 +59,8 @@ def git_only_reads(words: list[str], place: Place) -> bool:
         return git_only_reads(words[1:], place)
     if words[:1] == ["-C"] and len(words) > 2:
         return git_only_reads(words[2:], place.after_cd([Word(words[1])]))
+    if words in (["--version"], ["version"]):
+        return True
     if not words or words[0] not in VERBS:
         return False
 
@@ -138,12 +140,18 @@ def files_shown(words: list[str], arguments: Arguments, place: Place) -> set[str
     if not shows_patch or (verb == "show" and objects and list(objects) == arguments.operands):
         return named
 
-    layout = ("--format", "--pretty", "--oneline", "--graph", "--check", "--quiet", "--exit-code")
+    layout = ("--format", "--pretty", "--oneline", "--graph", "--check", "--quiet", "--exit-code", "--name-only")
     selection = [word for word in rest if word.partition("=")[0] not in layout]
     if verb == "show":  # which would print these whole, even when asked for names
         selection = [word for word in selection if word not in objects]
-    listed = git(place.folder, "-c", KEEP_INDEX, verb, "--name-only", "--format=", "-z", *selection)
-    return None if listed is None else named | {name.strip("\n") for name in listed.split("\0") if name.strip("\n")}
+    listed = git(place.folder, "-c", KEEP_INDEX, verb, "--name-status", "--format=", "-z", *selection)
+    return None if listed is None else named | names_in(listed)
+
+
+def names_in(name_status: str) -> set[str]:
+    """A file that was renamed or copied counts under both names, since its patch shows the old one's lines."""
+    fields = (field.strip("\n") for field in name_status.split("\0"))
+    return {field for field in fields if not re.fullmatch(r"[ACDMRTUXB]*\d{0,3}", field)}
 
 
 def variables_that_keep_the_index() -> dict[str, str]:

@@ -1,9 +1,12 @@
 """Commands that are allowed by their first words, and which words to offer a person for that."""
 
 import re
+import sys
+from dataclasses import replace
 
+from agent_extras.shell.place import Place
 from agent_extras.shell.reading import READERS, part_only_reads, with_places
-from agent_extras.shell.syntax import NotUnderstood, SimpleCommand, parse
+from agent_extras.shell.syntax import RESERVED, NotUnderstood, SimpleCommand, parse
 from tools import Workspace
 
 MOST_OFFERED = 3  # more would not be read before the answer
@@ -13,7 +16,7 @@ MOST_CHARACTERS = 150  # in advice that a person is to type
 # Allowing one of these would allow anything at all, or what cannot be taken back.
 SHELLS = "sh bash rbash zsh ash dash ksh mksh csh tcsh fish nu xonsh elvish pwsh powershell cmd busybox wsl"
 RUN_ANYTHING = """. source eval exec command builtin trap alias export set declare typeset local readonly let read
-    printf hash enable pushd popd env xargs parallel timeout nohup nice ionice setsid stdbuf watch script strace
+    printf hash enable pushd popd env xargs parallel time timeout nohup nice ionice setsid stdbuf watch script strace
     flock chroot unshare nsenter bwrap screen tmux at crontab awk gawk mawk vi vim nvim ed ex emacs gdb open xdg-open
     taskset chrt unbuffer xvfb-run caffeinate valgrind ltrace perf systemd-run direnv dotenv cross-env
     osascript sqlite psql mysql mongosh redis-cli iex invoke-expression invoke-command start start-process"""
@@ -31,10 +34,9 @@ INTERPRETERS |= {"r", "rscript", "julia", "java", "tsx", "ts-node", "tclsh", "ir
 INTERPRETERS |= {"elixir", "erl", "ghci", "racket", "guile"}
 LAUNCHERS = {"npx", "bunx", "pnpx", "uvx"}  # the next word is a program
 SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun", "deno", "composer"}  # after `run` comes the name of a script
-NEED_A_VERB = SCRIPT_RUNNERS | {"uv", "pip", "pipx", "poetry", "pipenv", "pdm", "hatch", "conda", "cargo", "go", "gh"}
-NEED_A_VERB |= {"docker", "podman", "kubectl", "terraform", "helm", "brew", "apt", "apt-get", "bundle"}
-NEED_A_VERB |= {"dotnet", "gem"}
 TAKE_NO_VERB = {"mypy", "pylint", "flake", "black", "isort", "jest", "eslint", "prettier", "mkdir", "touch"}
+TAKE_NO_VERB |= {"tsc", "pyright", "rspec", "mocha", "phpunit", "rubocop", "shellcheck", "gofmt"}
+TAKE_NO_VERB |= {"cc", "gcc", "g++", "clang", "rustc", "javac"}
 GROUPS_OF_VERBS = {"pip", "compose", "tool", "container", "image", "volume", "system"}
 GROUPS_OF_VERBS |= {"network", "state", "workspace"}
 RUNNING_VERBS = {"run", "exec", "x", "dlx"}
@@ -44,6 +46,10 @@ OFFERED_GIT_VERBS = {"add", "commit", "fetch", "pull", "merge", "mv", "cherry-pi
 
 ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)  # CI=1
 VERB = re.compile(r"[a-z][\w:-]*")  # test, build:prod
+SCRIPT = re.compile(r"(?!(manage|setup|cli|tasks)\.).+\.\w+")  # repro.py, but not one that is known to take verbs
+ASKS_FOR_VERBS = {"--help", "-h", "--version", "--list", "-l"}
+TIMER = re.compile(r"time( -p)? |timeout( (-[ks] \w+|--(signal|kill-after)=\w+|--foreground))* [\d.]+[smh]? ")
+FINAL_AMPERSAND = re.compile(r"(?<![&|<>\\])&\s*\Z")
 VERSION_OR_EXTENSION = re.compile(r"[\d.]*(\.(exe|cmd|bat))?$")  # of python3.12 or npm.cmd
 
 
@@ -62,7 +68,7 @@ def is_allowed(command: str, prefixes: list[list[str]], workspace: Workspace) ->
     """Whether a part of the command line begins with one of the prefixes, and each other does too or only reads."""
     if not prefixes or parts_not_allowed(command, prefixes, workspace) != []:
         return False
-    return any(begins_with(part, prefix) for part in parse(command) for prefix in prefixes)
+    return any(has_prefix(part, prefixes, place) for part, place in parts_of(command, workspace))
 
 
 def prefixes_to_offer(command: str, prefixes: list[list[str]], workspace: Workspace) -> list[list[str]]:
@@ -89,14 +95,38 @@ def parts_not_allowed(command: str, prefixes: list[list[str]], workspace: Worksp
     """None if no prefix could allow the command."""
     left = []
     try:
-        for part, place in with_places(parse(command), workspace):
+        for part, place in parts_of(command, workspace):
             if not place.may_read(*place.expand(part.inputs)):
                 return None
-            if not any(begins_with(part, prefix) for prefix in prefixes) and not part_only_reads(part, place):
-                left.append(part)
+            untimed = without_timer(part, place)
+            if not has_prefix(part, prefixes, place) and not part_only_reads(untimed, place):
+                left.append(untimed)
     except (NotUnderstood, OSError, UnicodeError):
         return None
     return left
+
+
+def parts_of(command: str, workspace: Workspace) -> list[tuple[SimpleCommand, Place]]:
+    """A command does the same in the background. In PowerShell, & means something else."""
+    foreground = command if sys.platform == "win32" else FINAL_AMPERSAND.sub("", command)
+    return list(with_places(parse(foreground), workspace))
+
+
+def without_timer(part: SimpleCommand, place: Place) -> SimpleCommand:
+    """`timeout 60 pytest` and `time pytest` run only pytest."""
+    line = " ".join("?" if word.pattern or " " in word.text else word.text for word in part.words)
+    timer = TIMER.match(line)
+    if not timer or sys.platform == "win32" or not place.is_systems_own(part.texts[0]):
+        return part
+
+    rest = part.words[timer[0].count(" ") :]
+    if rest[0].text in (*RESERVED, "cd") or rest[0].text.startswith("-"):
+        raise NotUnderstood(line)
+    return replace(part, words=rest)
+
+
+def has_prefix(part: SimpleCommand, prefixes: list[list[str]], place: Place) -> bool:
+    return any(begins_with(form, prefix) for form in (part, without_timer(part, place)) for prefix in prefixes)
 
 
 def begins_with(part: SimpleCommand, prefix: list[str]) -> bool:
@@ -130,7 +160,8 @@ def prefix_of(words: list[str]) -> list[str]:
 def with_verb(words: list[str], name: str) -> list[str]:
     """Such as `ruff check`, `npm run build`, `docker compose up` or `uv run pytest`."""
     if len(words) < 2 or not VERB.fullmatch(words[1]):
-        return [] if name in NEED_A_VERB else words[:1]
+        # The bare name would allow every verb that the program has: `rails`, for `rails -v`, allows `rails db:drop`.
+        return words[:1] if SCRIPT.fullmatch(name) and ASKS_FOR_VERBS.isdisjoint(words) else []
 
     verb = words[1]
     if is_dangerous(verb):

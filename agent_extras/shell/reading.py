@@ -10,6 +10,7 @@ from agent_extras.shell.place import Place
 from agent_extras.shell.searching import find_only_reads, grep_only_reads, ripgrep_only_reads
 from agent_extras.shell.sed import sed_only_reads
 from agent_extras.shell.syntax import NotUnderstood, SimpleCommand, parse
+from agent_extras.shell.system import VERSION_RULES, ps_only_reads
 from tools import Workspace
 
 Rule = Callable[[list[str], Place], bool]
@@ -21,7 +22,7 @@ def only_reads(command: str, workspace: Workspace) -> bool:
         return False
     try:
         parts = parse(command)
-        if any(part.words[0].text not in (*READERS, "cd") for part in parts):  # before the disk is looked at
+        if any(part.words[0].text not in (*RULES, "cd") for part in parts):  # before the disk is looked at
             return False
         return all(part_only_reads(part, place) for part, place in with_places(parts, workspace))
     except (NotUnderstood, OSError, UnicodeError):
@@ -53,12 +54,12 @@ def with_places(parts: list[SimpleCommand], workspace: Workspace) -> Iterator[tu
 
 def part_only_reads(part: SimpleCommand, place: Place) -> bool:
     program = part.words[0].text
-    if sys.platform == "win32" or program not in READERS:  # PowerShell gives these names other meanings
+    if sys.platform == "win32" or program not in RULES:  # PowerShell gives these names other meanings
         return False
     try:
         if not place.is_systems_own(program) or not place.may_read(*place.expand(part.inputs)):
             return False
-        return READERS[program](place.expand(part.words[1:]), place)
+        return RULES[program](place.expand(part.words[1:]), place)
     except (NotUnderstood, OSError, UnicodeError):
         return False
 
@@ -113,10 +114,12 @@ READERS: dict[str, Rule] = {
     "md5sum": reads_files(),
     "nl": reads_files(valued="binsvw"),
     "od": reads_files("abcdvx", "AjNt"),
+    "ps": ps_only_reads,
     "pwd": opens_no_file,
     "rg": ripgrep_only_reads,
     "sed": sed_only_reads,
     "sha256sum": reads_files(),
+    "sleep": opens_no_file,
     "sort": reads_files("bdfghMnrsuVz", "kt", "numeric-sort reverse unique"),
     "stat": reads_files(valued="c", long="format="),
     "tac": reads_files(),
@@ -130,3 +133,4 @@ READERS: dict[str, Rule] = {
     "which": reads_files("a"),
     "whoami": opens_no_file,
 }
+RULES = READERS | VERSION_RULES

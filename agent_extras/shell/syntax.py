@@ -36,7 +36,7 @@ class SimpleCommand:
 
 LONGEST_COMMAND = 20_000
 RESERVED = {"!", "if", "then", "elif", "else", "fi", "for", "select", "while", "until", "do", "done", "case", "esac"}
-RESERVED |= {"function", "time", "coproc"}
+RESERVED |= {"function", "coproc"}
 
 TOKEN = re.compile(
     r"""(?P<blank>    [ \t]+ | \\\n | \#[^\n]* )

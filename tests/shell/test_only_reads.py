@@ -19,6 +19,9 @@ from tools import Workspace, command_environment
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="every command asks there")
 
 QUIET = r"""
+sleep 0.01; tail a.py
+bash --version
+git --version
 ls -la
 pwd
 cat README.md
@@ -389,3 +392,29 @@ def test_whatever_is_judged_read_only_changes_nothing_and_opens_nothing_private(
             tracked = {".env", "deploy/id_rsa"} if "git " in command else set()  # git looks whether they changed
             assert opened() <= tracked, command
             assert times_of_change(home.parent) == before, command
+
+
+@pytest.mark.parametrize("options", ["", "aux", "-ef", "-eo pid,cmd", "-p 1 -o pid=,stat", "aux --sort=-%mem"])
+def test_a_list_of_processes_does_not_ask(options):
+    assert only_reads(f"ps {options} | head", Workspace())
+
+
+@pytest.mark.parametrize("options", ["e", "auxe", "eww 1", "-E", "-ex", "-ef -o pid", "-o environ", "-p 1 e"])
+def test_one_with_their_environment_does(options):
+    assert not only_reads(f"ps {options}", Workspace())
+
+
+def test_a_version_asks_if_the_project_chooses_the_program():
+    assert only_reads("yarn --version; node -v; python3 -V", Workspace())
+    assert not only_reads("python3 -v", Workspace())
+    assert not only_reads("python3 a.py --version", Workspace())
+    sh("echo 'yarnPath: ./mine.js' > .yarnrc.yml")
+    assert not only_reads("yarn --version", Workspace())
+
+
+@pytest.mark.parametrize("command", ["git show HEAD", "git log -p -1 -M", "git diff HEAD~1", "git show --name-only -p"])
+def test_git_asks_before_it_shows_a_secret_under_its_new_name(command):
+    sh("seq 30 > .env; echo KEY=hush >> .env")
+    make_repository()
+    sh("git mv .env .env.example; seq 30 > .env.example; git -c user.name=a -c user.email=a@b commit -qam scrub")
+    assert not only_reads(command, Workspace())

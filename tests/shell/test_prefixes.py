@@ -14,6 +14,10 @@ from tools import Workspace
 OFFERS = {
     ".venv/bin/pytest -k one tests": [".venv/bin/pytest"],
     "pytest tests": ["pytest"],
+    "timeout -k 1 60s pytest tests": ["pytest"],
+    "time make test": ["make test"],
+    "npm run dev &": ["npm run dev"],
+    "tsc --noEmit": ["tsc"],
     "cd tests && pytest -q 2>&1 | tail -5": ["pytest"],
     "python3.12 -m pytest -x": ["python3.12 -m pytest"],
     "python manage.py test app": ["python manage.py test"],
@@ -33,12 +37,13 @@ OFFERS = {
     'git add -A && git commit -m "Fix it\n\nBecause." && git status': ["git add", "git commit"],
 }
 NO_OFFER = """python; python -c pass; python -; node -e 1; sh tidy.sh; /bin/bash -c ls; rm a; /bin/rm a; sudo pytest
-env pytest; timeout 5 pytest; xargs ls; mv a b; curl example.test; X=1; X=1 rm a; uv run python; uv run --with x y
+env pytest; timeout 5 rm a; xargs ls; mv a b; curl example.test; X=1; X=1 rm a; uv run python; uv run --with x y
 npx -y jest; npm; npm run; npm exec sh; docker run x; docker compose run x; git push; git reset --hard; git clean -f
-git -c a=b commit; cat .env; sed -i s/a/b/ a; find . -delete; pytest && rm a; pytest > out; pytest $X; py*; time pytest
+git -c a=b commit; cat .env; sed -i s/a/b/ a; find . -delete; pytest && rm a; pytest > out; pytest $X; py*; time sh a
 cd .. && pytest; pytest < .env; a && b && c && d; Python.exe; ls
 aws s3 ls; gcloud compute instances list; gh release; gh release delete v1; rails db:drop; npm run db:reset
-docker push x; twine upload x; terraform apply; egrep x .env; gsed -i s/a/b/ a"""
+docker push x; twine upload x; terraform apply; egrep x .env; gsed -i s/a/b/ a
+rails --version; rake -T; python manage.py --help; python manage.py; bin/rails -v; make -j4; ./tool.sh --help; rake"""
 
 
 @pytest.fixture
@@ -132,3 +137,31 @@ def test_a_file_that_cannot_be_understood_is_named_and_left_as_it_is(work, text)
     with pytest.raises(UsageError, match="prefixes.json"):
         remembered.add(["make"])
     assert remembered.file.read_text() == text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "timeout 5 rm pytest",
+        "timeout 5* pytest",
+        "timeout '5 pytest' rm a",
+        "time -o out pytest",
+        "time cd .. && pytest",
+        "time if pytest",
+        "pytest & rm a",
+        "pytest & rm a &",
+        "./timeout 5 pytest",
+    ],
+)
+def test_a_timer_or_an_ampersand_lets_nothing_else_in(workspace, command):
+    assert not is_allowed(command, [["pytest"]], workspace)
+
+
+def test_a_timer_from_the_workspace_is_no_timer(workspace, monkeypatch):
+    shutil.copy(sys.executable, "tests/timeout")
+    monkeypatch.setenv("PATH", f"tests{os.pathsep}{os.environ['PATH']}")
+    assert not is_allowed("timeout 5 pytest", [["pytest"]], workspace)
+
+
+def test_a_prefix_that_names_the_timer_still_holds(workspace):
+    assert is_allowed("timeout 5 pytest -q", [["timeout", "5", "pytest"]], workspace)
