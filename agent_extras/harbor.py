@@ -15,8 +15,10 @@ from harbor.agents.capabilities import AgentCapabilities
 from harbor.agents.installed.base import BaseInstalledAgent, with_prompt_template
 from harbor.environments.base import BaseEnvironment
 from harbor.models.agent.context import AgentContext
+from harbor.models.task.config import TaskConfig
+from harbor.models.trial.config import TrialConfig
 
-from agent import DEFAULT_MODEL
+from agent import DEFAULT_MODEL, PATIENCE
 from agent_extras.conversations import Task
 from agent_extras.conversations.export import to_atif
 from agent_extras.conversations.replay import read_run
@@ -27,6 +29,8 @@ PACKAGE_FILES = ("pyproject.toml", "README.md", "LICENSE", "agent.py", "tools.py
 HOME = "/installed-agent"  # in the task's environment
 TRACE = "gemloop.jsonl"
 VARIABLES = (*KEY_NAMES, "GOOGLE_GEMINI_BASE_URL", "GOOGLE_GENAI_API_VERSION", "LLM_BASE_URL")
+TIME_NOTE = "\n\n[You have {:.0f} seconds in all, and are then stopped. Save a working result early.]"
+SILENCE_SHARE = 1 / 3  # of the task's time. A silent request is tried twice
 
 # A task's image may have an old Python or none. uv finds or fetches one, and leaves the task's own alone.
 INSTALL = """\
@@ -100,15 +104,34 @@ class Gemloop(BaseInstalledAgent):  # type: ignore[misc, unused-ignore]
         model = (self.model_name or DEFAULT_MODEL).split("/", 1)[-1]  # Harbor writes provider/model
         task = Task(instruction, time=time.time(), model=model)
 
+        time_flags = []
+        if seconds := self.time_limit():
+            instruction = instruction.rstrip() + TIME_NOTE.format(seconds)
+            time_flags = ["--timeout", f"{min(PATIENCE, seconds * SILENCE_SHARE):g}"]
+
         # As a file the task can be of any length, and is never taken for a flag or an @path.
         await upload_text(environment, "task.txt", instruction)
         await upload_text(environment, "task.jsonl", json.dumps(task.to_record()) + "\n")
 
-        flags = ["--yes", "--json", "--no-save", "--max-steps", "300", "--model", model, *self.flags]
+        flags = ["--yes", "--json", "--no-save", "--max-steps", "300", "--model", model, *time_flags, *self.flags]
         command = shlex.join([f"{HOME}/venv/bin/gemloop", *flags, "-"])
         trace = shlex.quote(str(self.environment_logs_dir / TRACE))
         # Keys go in the environment of this one command, never on its line, which Harbor logs.
         await self.exec_as_agent(environment, RUN.format(home=HOME, command=command, trace=trace), env=self.variables())
+
+    def time_limit(self) -> float | None:
+        """In seconds, if it is known. Harbor does not tell an agent, so this works it out as Harbor does."""
+        try:
+            trial = TrialConfig.model_validate_json((self.logs_dir.parent / "config.json").read_bytes())
+            task = TaskConfig.model_validate_toml((trial.task.get_local_path() / "task.toml").read_text("utf-8"))
+        except (OSError, ValueError):
+            return None
+
+        seconds = trial.agent.override_timeout_sec or task.agent.timeout_sec
+        if not seconds or task.steps:  # each step may have a limit of its own
+            return None
+        multiplier = trial.agent_timeout_multiplier or trial.timeout_multiplier
+        return float(min(seconds, trial.agent.max_timeout_sec or seconds) * multiplier)
 
     def variables(self) -> dict[str, str]:
         return {name: value for name in VARIABLES if (value := self._get_env(name))}

@@ -30,6 +30,7 @@ BAD_KEY = error(401, "unauthenticated", "API key not valid.")
 # Each trial: what the model does, the reward, and the error that Harbor should record.
 TRIALS = {
     "solved": ([LOOK, FIX, shell("echo dummy-key-0000"), say("Fixed.")], 1, None),
+    "silent": ([say("Too late.", silence=100), LOOK, FIX, say("Fixed.")], 1, None),
     "loops": ([LOOK], 0, None),
     "api-fails": ([LOOK, BAD_KEY], 0, "NonZeroAgentExitCodeError"),
     "out-of-time": ([LOOK, FIX, shell("sleep 100")], 1, "AgentTimeoutError"),
@@ -121,9 +122,11 @@ def run_trial(folder, name):
     assert (result["exception_info"] or {}).get("exception_type") == failure, result["exception_info"]
     assert result["verifier_result"]["rewards"] == {"reward": reward}
     assert not api.violations
-    assert api.requests[0].body["input"][0]["content"][0]["text"].strip() == INSTRUCTION.strip()
+    task, _, note = api.requests[0].body["input"][0]["content"][0]["text"].partition("\n\n")
+    assert task == INSTRUCTION.strip()
+    assert "You have 45 seconds" in note
 
-    answered = [request for request in api.requests if name != "api-fails" or request is api.requests[0]]
+    answered = {"api-fails": api.requests[:1], "silent": api.requests[1:]}.get(name, api.requests)
     assert result["agent_result"]["n_input_tokens"] == sum(request.size // 4 for request in answered)
     logs = [file.read_bytes() for file in (folder / name).rglob("*") if file.is_file()]
     assert not any(api.env["GEMINI_API_KEY"].encode() in log for log in logs)
