@@ -14,10 +14,10 @@ from agent import Agent, App, Event, Notice, Result, Terminal, UsageError, expla
 from agent_extras.events import Events
 from agent_extras.session.attachments import mentions_in
 from agent_extras.session.session import Session
-from agent_extras.session.slash import Response, slash_commands
+from agent_extras.session.slash import CUSTOM, Response, slash_commands
 from tools import Request
 
-COMMAND_NAME = re.compile(r"/[a-z][a-z0-9_-]*")  # /undo or /release-notes, but not /usr/bin
+COMMAND_NAME = re.compile(r"/[a-z][a-z0-9_:-]*")  # /undo or /git:release-notes, but not /usr/bin
 
 Commands = dict[str, tuple[str, Callable[[str], object]]]  # by name: a description, and a function of the words
 
@@ -62,7 +62,8 @@ class SessionApp(App):
         return "\n" not in line and bool(COMMAND_NAME.fullmatch(name)) and not os.path.exists(name)
 
     def takes_a_task(self, name: str) -> bool:
-        return name == "/plan" or name[1:] in self.session.shared.skills
+        is_custom = name[1:] in self.session.shared.skills and CUSTOM + name[1:] not in self.commands
+        return name == "/plan" or is_custom or name.startswith(CUSTOM)
 
     def mentions(self, text: str) -> list[str]:
         return mentions_in(text, self.agent.workspace) if self.session.options.has("attachments") else []

@@ -9,6 +9,7 @@ from agent_extras.conversations.change_tracker import ChangeTracker
 from agent_extras.conversations.journal import Journal
 from agent_extras.conversations.listing import find_saved
 from agent_extras.conversations.loading import Saved, mended
+from agent_extras.conversations.provenance import Provenance
 from agent_extras.conversations.timeline import Context, Rewound, Task, Timeline
 from agent_extras.folders import state_folder
 from tools import Json, PlanItem
@@ -55,9 +56,9 @@ class Conversation:
 
     # Saving
 
-    def begin_task(self, text: str, undo_id: str | None, model: str) -> None:
+    def begin_task(self, text: str, undo_id: str | None, model: str, provider: str | None = None) -> None:
         """Call this before the task or its attachments enter the history: a rewind comes back to this moment."""
-        task = Task(text, undo_id, round(time.time(), 3), model)
+        task = Task(text, undo_id, round(time.time(), 3), model, provider)
         self.save_all()
         self.timeline.begin(task, self.tracker.state())
         self.write([task.to_record()])
@@ -124,8 +125,11 @@ class Conversation:
 
     # Resuming
 
-    def resume(self, choice: str) -> Resumed:
-        """Take up a saved conversation: by its number in the list, by its ID, or (for "") the latest."""
+    def resume(self, choice: str, accept: Callable[[Provenance | None], None] = lambda held: None) -> Resumed:
+        """Take up a saved conversation: by its number in the list, by its ID, or (for "") the latest.
+
+        `accept` is called before anything changes, and may refuse it by raising.
+        """
         root = self.agent.workspace.root
         self.save_all()  # the one chosen may be this very one
         try:
@@ -133,6 +137,8 @@ class Conversation:
             saved = Saved(file, self.warn)
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+        accept(saved.provenance)
 
         last_workspace = saved.workspace
         same_workspace = last_workspace == self.redact(str(root))

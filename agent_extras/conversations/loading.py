@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agent import UNSIGNED_THOUGHT, ToolCall, block_of, blocks_of, result_step, text_of
 from agent_extras.conversations.journal import field, read_records
+from agent_extras.conversations.provenance import Provenance, after_step, after_task
 from agent_extras.conversations.timeline import Context, Timeline
 from agent_extras.history import is_input
 from tools import Failure, Json, PlanItem
@@ -33,6 +34,7 @@ class Saved:
         self.timeline = Timeline()
         self.counted_tokens = 0  # by the API; 0 if the history was rearranged after that
         self.cost_usd: float | None = None
+        self.provenance: Provenance | None = None  # None if no model has seen it
 
         for record in read_records(file, warn):
             try:
@@ -48,6 +50,7 @@ class Saved:
                 number = field(record, "n", int)
                 self.next_number = max(self.next_number, number + 1)
                 self.steps[number] = checked_step(record["step"])
+                self.provenance = after_step(record["step"], self.provenance)
             case "keep":
                 self.steps = {n: self.steps[n] for n in field(record, "steps", list) if n in self.steps}
                 self.counted_tokens = 0
@@ -55,6 +58,8 @@ class Saved:
                 self.plan = [checked_plan_item(item) for item in field(record, "items", list)]
             case "task" | "rewind" | "unrewind":
                 self.timeline.follow(record, Context(list(self.steps.values()), self.plan))
+                if record["type"] == "task":
+                    self.provenance = after_task(record, self.provenance)
             case "usage":
                 self.counted_tokens = field(record, "input_tokens", int) + field(record, "output_tokens", int)
             case "text":  # all there is of the answer, if the task never came to its result

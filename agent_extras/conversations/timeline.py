@@ -1,6 +1,6 @@
 """Which tasks stand, which were rewound, and the state before each. It works alike live and when a file is read."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from agent_extras.conversations.journal import field
 from tools import Json, PlanItem
@@ -12,9 +12,10 @@ class Task:
     undo_id: str | None = None  # None if undo cannot take its changes back
     time: float | None = None  # when it began, in seconds since 1970; None if that was not recorded
     model: str | None = None
+    provider: str | None = None
 
     def to_record(self) -> Json:
-        return {"type": "task", "text": self.text, "undo_id": self.undo_id, "time": self.time, "model": self.model}
+        return {"type": "task", **asdict(self)}
 
     @staticmethod
     def from_record(record: Json) -> "Task":
@@ -23,6 +24,7 @@ class Task:
             undo_id=field(record, "undo_id", str | None),
             time=field(record, "time", int | float | None),
             model=field(record, "model", str | None),
+            provider=field(record, "provider", str | None),
         )
 
 

@@ -42,6 +42,7 @@ class Compactor:
         self.agent = agent
         self.limit = limit
         self.on_compacted = on_compacted
+        self.summary = ""  # of the latest compaction, if it succeeded
         self.reset()
 
     def reset(self) -> None:
@@ -74,7 +75,9 @@ class Compactor:
         if isinstance(event, Usage):
             self.tokens = event.input_tokens
 
-    def compact(self) -> Events:
+    def compact(self, to_keep: str = "") -> Events:
+        """`to_keep` is the user's own words on what the summary must hold."""
+        self.summary = ""
         history = self.agent.history
         cut = start_of_tail(history, self.task_start)
         older, tail = history[:cut], history[cut:]
@@ -85,7 +88,7 @@ class Compactor:
 
         yield Notice("Summarising the older part of the conversation.")
         try:
-            summary = yield from self.summarise(older)
+            summary = yield from self.summarise(older, to_keep)
             shorter = [self.summary_step(summary), *(history[position] for position in kept)]
             if not summary or size(shorter) >= size(older):
                 raise ModelError("It was empty, or no shorter.")
@@ -100,6 +103,7 @@ class Compactor:
         self.task_start = 1 + kept_before_task + tail_before_task
         self.threshold = self.limit
         self.replace_history(shorter + tail)
+        self.summary = summary
         yield Notice(f"Compacted {size(older):,} characters to {size(shorter):,}.")
 
     def trim_all(self) -> Events:
@@ -112,16 +116,17 @@ class Compactor:
         self.tokens = 0
         self.on_compacted()
 
-    def summarise(self, steps: list[Json]) -> Generator[Event, None, str]:
+    def summarise(self, steps: list[Json], to_keep: str) -> Generator[Event, None, str]:
         """As plain text and with no tools, the record can be cut to fit, and cannot be answered with a call."""
         record = "\n".join(filter(None, map(describe, steps)))
         room = min(len(record), LONGEST_RECORD)
+        instruction = f"{SUMMARISE}\nAbove all, the user wants this kept: {to_keep}" if to_keep else SUMMARISE
         retry = False  # trimming is better than minutes of trying
 
         while True:
             request = [message(clip(record, room))]
             try:
-                reply = yield from quietly(self.agent.request(SUMMARISE, request, [], retry))
+                reply = yield from quietly(self.agent.request(instruction, request, [], retry))
                 return text_of(reply).strip()
             except ContextFull:
                 room //= 2

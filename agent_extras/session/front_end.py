@@ -47,6 +47,10 @@ class FrontEnd:
         """Any other yes or no, such as whether to go on past the step limit. With nobody there, it is no."""
         return bool(self.agreer and self.agreer("\n".join(filter(None, [title, detail, question]))))
 
+    def agrees_for_good(self, question: str, title: str, detail: str) -> bool | Literal["remember"]:
+        """The same, where a person may also ask that the yes be remembered."""
+        return self.agrees(question, title, detail)
+
     def notify(self, notice: Notice) -> bool:
         """Show a notice at once, as a question may follow. Return False to get it among the task's events instead."""
         return False

@@ -6,6 +6,7 @@ A task's steps are in task.py, and those of a request and a call in session_agen
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -13,21 +14,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import tools
-from agent import Event, UsageError, text_of
+from agent import Event, Model, Notice, UsageError, text_of
 from agent_extras.conversations import Resumed, list_saved
 from agent_extras.conversations.loading import CHARACTERS_PER_TOKEN
+from agent_extras.conversations.provenance import Provenance
 from agent_extras.events import Events
 from agent_extras.mcp_servers import Servers, configured_servers, given_servers
 from agent_extras.session import keeping, rewinding
+from agent_extras.session.attachments import mentions_in
 from agent_extras.session.control import Attachment, Control
 from agent_extras.session.front_end import Approve, FrontEnd
 from agent_extras.session.output_schema import OutputSchema
 from agent_extras.session.permissions import MODES, Mode
+from agent_extras.session.resuming import CLASS, model_for
 from agent_extras.session.session_agent import CallRecord, SessionAgent
 from agent_extras.session.setup import further_tools, make_model, make_options, make_records, make_shared
 from agent_extras.session.task import RunningTask
 from agent_extras.settings.options import Options
-from agent_extras.skills import describe_skills
+from agent_extras.settings.other_agents import newly_found
+from agent_extras.skills import Prompt, describe_skills
 from agent_extras.undo import FileDiff, Outcome, Undo
 from tools import Image, Request, Tool, Workspace
 
@@ -90,6 +95,7 @@ class Session:
         self.permissions = agent.shared.permissions
 
         self.task: RunningTask | None = None
+        self.skill_prompt: Prompt | None = None  # until the next task
         self.children: list[Session] = []
         self.started = False
         self.closed = False
@@ -130,9 +136,11 @@ class Session:
 
         if options.has("mcp_servers"):
             files = [Path(file).expanduser() for file in options.mcp_config]
-            found = configured_servers(root, files, options.settings, self.warn, self.front_end.agrees)
+            found = configured_servers(root, files, options.settings, self.warn, self.front_end.agrees_for_good)
             found |= given_servers(options.mcp_servers, self.warn)
             self.shared.servers = self.exit_stack.enter_context(Servers(found, options.mcp_timeout, root))
+        for line in newly_found() if options.settings and options.has("settings") else []:
+            self.warn(line)
         self.started = True
 
     def load_model(self) -> None:
@@ -184,8 +192,22 @@ class Session:
         self.end_abandoned_task()
 
         self.control.begin_work()
-        self.task = RunningTask(self.agent, task, as_list(attach), self.output_schema, self.start)
+        prompt, self.skill_prompt = self.skill_prompt, None
+        if not prompt or prompt.text not in task:  # an extra may have declined it
+            prompt = Prompt("")
+
+        workspace = self.agent.workspace
+        files = [path for path in mentions_in(prompt.text, workspace) if os.path.exists(workspace.resolve(path))]
+        attachments = as_list(attach) + [path for path in files if path not in as_list(attach)]
+        self.task = RunningTask(self.agent, task, attachments, prompt.snippets, self.output_schema, self.start)
         return self.task.events
+
+    def use_skill(self, name: str, words: str = "") -> str:
+        """The task that a skill or custom command stands for. Its files and shell snippets join it when it is run."""
+        if name not in self.shared.skills:
+            raise UsageError(f"There is no skill or command {name}.")
+        self.skill_prompt = self.shared.skills[name].prompt(words)
+        return self.skill_prompt.text
 
     def end_abandoned_task(self, must: bool = True) -> None:
         """End a task that is cancelled, or whose events are no longer taken. One at work raises RuntimeError."""
@@ -352,22 +374,41 @@ class Session:
 
     # The conversation
 
-    def resume(self, choice: str = "") -> Resumed:
-        """Take up a saved conversation: by its ID, by its number in the list, or else the latest."""
+    def resume(self, choice: str = "", may_move: bool = True) -> Resumed:
+        """Take up a saved conversation: by its ID, by its number in the list, or else the latest.
+
+        It moves to another provider only if the options name that, and the session has not yet started.
+        """
         self.end_abandoned_task()
-        resumed = self.conversation.resume(choice)
+        resumed = self.conversation.resume(choice, lambda held: self.choose_model(held, may_move and not self.started))
         self.agent.forget_context()
         self.agent.compactor.tokens = resumed.context_tokens
         self.accounts.start_over(resumed.cost_usd)
         return resumed
 
-    def compact(self) -> list[Event]:
-        """Summarise the older part of the conversation now."""
+    def choose_model(self, held: Provenance | None, may_move: bool) -> None:
+        agent, options = self.agent, self.options
+
+        def make(own: Options) -> Model:
+            model = make_model(own, agent.workspace.root, self.warn)
+            self.exit_stack.callback(getattr(model, "close", lambda: None))
+            return model
+
+        # An extra's own kind of model is put in place only after this, so the first request looks for it.
+        is_early = not self.started and not options.names("model") and not options.names("base_url")
+        awaited = held if held and held.provider.startswith(CLASS) and is_early else None
+        if held and not awaited:
+            agent.model = model_for(held, agent.model, options, may_move, None if self.started else make)
+        agent.awaited_provider = awaited
+
+    def compact(self, words: str = "") -> list[Event]:
+        """Summarise the older part of the conversation now. `words` say what to keep. The summary is the last event."""
         self.end_abandoned_task()
         self.control.begin_work()
-        events = list(self.agent.compactor.compact())
+        compactor = self.agent.compactor
+        events = list(compactor.compact(words))
         self.conversation.save_all()
-        return events
+        return [*events, Notice(compactor.summary)] if compactor.summary else events
 
     # Sub-agents
 

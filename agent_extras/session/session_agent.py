@@ -10,12 +10,15 @@ import functools
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, cast
 
 from agent import AFTER_A_REFUSAL, Agent, Event, Model, Notice, Reply, Result, ToolCall, ToolResult, Usage, observe
 from agent_extras.conversations import Conversation
+from agent_extras.conversations.provenance import Provenance
 from agent_extras.events import Events, Steer, abridge
-from agent_extras.instructions import FolderInstructions
+from agent_extras.instructions import FolderInstructions, read_personal, read_project
+from agent_extras.models.faults import BadKey
 from agent_extras.models.patience import cancellable, patiently
 from agent_extras.readers.media import LEFT_OUT, free_large_request, limit_media
 from agent_extras.session.attachments import read_attachment
@@ -23,7 +26,9 @@ from agent_extras.session.compaction import Compactor
 from agent_extras.session.control import Attachment, Control
 from agent_extras.session.permissions import Verdict
 from agent_extras.session.reminders import reminder_of_work, warning_of_limit
+from agent_extras.session.resuming import provider_of, refusal
 from agent_extras.session.shared import Records, Shared
+from agent_extras.settings.keys import origin_of
 from agent_extras.settings.options import STEPS, Options
 from agent_extras.shell.printed import files_printed
 from agent_extras.undo import Coverage
@@ -88,12 +93,27 @@ class SessionAgent(Agent):
         self.conversation = Conversation(self, shared.redact, control.warn, saves)
         self.compactor = Compactor(self, options.compact_at, self.on_compacted)
         self.folder_instructions = FolderInstructions(self.workspace)
+        self.instruction_files: list[Path] = [] if parent else self.load_instructions()
+        self.awaited_provider: Provenance | None = None  # of a resumed conversation, if an extra has to supply it
+        self.refused_key = ""
 
         self.calls: list[CallRecord] = []  # of the current task
         self.earlier_plan: list[PlanItem] = []  # as the current task found it
         self.was_reminded = False  # in the current task
         self.knows_it_plans = False
         self.media_left_out = 0  # since the person was last told
+
+    def load_instructions(self) -> list[Path]:
+        """Add the user's own to the project's, and say what is left out of either. Returns the files of both."""
+        found = [read_project(self.workspace.root)]
+        if self.options.settings and self.options.has("settings") and (personal := read_personal()).texts:
+            found.insert(0, personal)
+            projects, self.instruction = self.instruction, f"{self.instruction}\n\n{personal.text}"
+            self.system = self.system.replace(projects, self.instruction)
+
+        for warning in (warning for instructions in found for warning in instructions.warnings):
+            self.control.warn(warning)
+        return [file for instructions in found for file in instructions.texts]
 
     def run(self, task: str) -> Events:
         """Called directly, it is still a task of the session, with its own undo and receipt."""
@@ -112,6 +132,12 @@ class SessionAgent(Agent):
             if stop != "done":  # it may have been cancelled at the question whether to go on
                 self.control.stop_if_cancelled()
             return stop
+        except BadKey as error:
+            name, file = origin_of(self.model.key, self.workspace.root, self.options.settings)
+            self.refused_key = self.model.key
+            if name:
+                error.args = (f"{error} The refused key is {name} from {file or 'the environment'}.",)
+            raise
         except KeyboardInterrupt as interrupt:
             if not self.control.is_cancelled:  # Ctrl-C means the whole task, and not just this sub-agent
                 self.control.top.cancel()
@@ -145,6 +171,8 @@ class SessionAgent(Agent):
     def clear(self) -> None:
         self.conversation.start_new()
         super().clear()
+        self.instruction_files = self.load_instructions()
+        self.awaited_provider = None
         self.own_records.accounts.start_over()
         self.forget_context()
 
@@ -181,6 +209,8 @@ class SessionAgent(Agent):
 
     def write_receipt(self) -> None:
         """During its parent's task, a sub-agent's receipt is that of the whole task so far."""
+        if self.options.has("conversations"):
+            self.result.extra["conversation_id"] = self.conversation.id if self.conversation.is_saved else None
         undo = self.records.undo
         if self.options.has("receipt") or undo:
             changes = undo.changes_of_task(self.control.top.has_running_command()) if undo else None
@@ -252,8 +282,13 @@ class SessionAgent(Agent):
             self.conversation.save_all()
             self.media_left_out += left_out
 
+    def check_provider(self) -> None:
+        if self.awaited_provider and self.awaited_provider.provider != provider_of(self.model):
+            raise refusal(self.awaited_provider, self.model)
+
     def request(self, system: str, history: list[Json], tools: list[Tool], retry: bool) -> Reply:
         """One reply, paid for on the receipt, and given up as soon as the task is cancelled."""
+        self.check_provider()
         self.conversation.save()
         cancelled = self.workspace.cancelled
         if retry:

@@ -35,7 +35,8 @@ def make_options(given: dict[str, Any]) -> Options:
 
     from agent_extras.settings.flags import saved_options
 
-    return Options(**saved_options(given.get("base_url")) | given)
+    saved = saved_options(given.get("base_url"))
+    return Options(**saved | given, defaulted=saved.keys() - given.keys())
 
 
 def make_records(options: Options, control: Control) -> Records:

@@ -8,15 +8,17 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from agent import Gemini, Notice, UsageError
+from agent_extras.mcp_servers.trust import trust_file
 from agent_extras.session import keeping
 from agent_extras.session.permissions import as_words
 from agent_extras.session.session import Session
 from agent_extras.settings.options import THINKING_CHOICES, THINKING_LEVELS
-from agent_extras.skills import Skill
 from agent_extras.undo import FileDiff, diff_lines, some_of
 
 Line = tuple[str, str]  # its text, and its style
 
+TERMINALS_OWN = ("/help", "/exit", "/resume", "/output")
+CUSTOM = "/custom:"  # before the name of a skill or command that would hide one of ours
 NO_ARGUMENT = "That command takes no argument."
 OPEN_TO_SKILLS = ("/review", "/commit")  # a skill of such a name keeps its command
 PLAN_ACCEPTED = "The plan is accepted. Carry it out."
@@ -57,9 +59,9 @@ def slash_commands(session: Session) -> dict[str, SlashCommand]:
         ("/review", "undo", review, "", "keep or drop the last task's changes, hunk by hunk"),
         ("/commit", "undo", commit, "[MESSAGE]", "commit this conversation's changes, and none of your own"),
         ("/rewind", "conversations", rewind, "[N [keep]]", "take back the last N tasks, conversation and files"),
-        ("/compact", "compaction", compact, "", "summarise the older part of the conversation"),
+        ("/compact", "compaction", compact, "[WORDS]", "summarise the older part, keeping what you name"),
         ("/tools", "introspection", list_tools, "", "list the tools"),
-        ("/mcp", "mcp_servers", list_servers, "", "list the MCP servers and their tools"),
+        ("/mcp", "mcp_servers", list_servers, "[forget]", "list the MCP servers, or forget the yes to .mcp.json"),
     ]
     commands = {
         name: SlashCommand(description, partial(function, session), takes)
@@ -68,7 +70,9 @@ def slash_commands(session: Session) -> dict[str, SlashCommand]:
     }
     for name, skill in session.shared.skills.items():
         description = " ".join(skill.description.split())[:70]
-        commands.setdefault(f"/{name}", SlashCommand(description, partial(use_skill, skill), "[words]"))
+        is_taken = f"/{name}" in commands or f"/{name}" in TERMINALS_OWN
+        command = SlashCommand(description, partial(use_skill, session, name), skill.hint)
+        commands[f"{CUSTOM}{name}" if is_taken else f"/{name}"] = command
     return commands
 
 
@@ -211,8 +215,8 @@ def rewind(session: Session, words: str) -> Response:
     raise UsageError("/rewind takes the number of tasks, and then `keep` if the files are to stay.")
 
 
-def compact(session: Session, _: str) -> Response:
-    return plainly(*(event.text for event in session.compact() if isinstance(event, Notice)))
+def compact(session: Session, words: str) -> Response:
+    return plainly(*(event.text for event in session.compact(words) if isinstance(event, Notice)))
 
 
 def list_tools(session: Session, _: str) -> Response:
@@ -222,11 +226,17 @@ def list_tools(session: Session, _: str) -> Response:
     return response
 
 
-def list_servers(session: Session, _: str) -> Response:
+def list_servers(session: Session, words: str) -> Response:
+    if words == "forget":
+        trust_file(session.agent.workspace.root).unlink(missing_ok=True)
+        return plainly("From the next start, the servers of .mcp.json need a yes.")
+    if words:
+        raise UsageError("/mcp takes no argument but `forget`.")
+
     session.get_ready()
     session.shared.servers.update_tools(session.agent.tools, session.agent.workspace.cancelled)
     return plainly(*session.shared.servers.describe())
 
 
-def use_skill(skill: Skill, words: str) -> Response:
-    return Response(task=skill.task(words))
+def use_skill(session: Session, name: str, words: str) -> Response:
+    return Response(task=session.use_skill(name, words))

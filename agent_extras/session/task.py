@@ -15,7 +15,9 @@ from agent_extras.session import rewinding
 from agent_extras.session.control import Attachment
 from agent_extras.session.finishing import finish
 from agent_extras.session.output_schema import OutputSchema
+from agent_extras.session.resuming import provider_of
 from agent_extras.session.session_agent import SessionAgent
+from agent_extras.session.snippets import run_snippets
 
 CLOSING_SECONDS = 10
 
@@ -28,12 +30,14 @@ class RunningTask:
         agent: SessionAgent,
         text: str,
         attachments: Sequence[Attachment],
+        snippets: Sequence[str],
         output_schema: OutputSchema | None,
         start_session: Callable[[], None],
     ) -> None:
         self.agent = agent
         self.text = text
         self.attachments = attachments
+        self.snippets = snippets
         self.output_schema = output_schema
         self.start_session = start_session
 
@@ -50,7 +54,10 @@ class RunningTask:
         agent.control.in_task = True
         try:
             yield from self.begin()
+            lacked_a_yes = yield from run_snippets(agent, self.snippets)
             yield from agent.run_loop(self.text)
+            if lacked_a_yes and agent.result.stop == "done":
+                agent.result.stop = "needs_approval"
             yield from finish(agent, self.output_schema)
             while agent.control.waiting and agent.result.stop == "done":  # a message came during the check
                 yield from agent.carry_on()
@@ -73,15 +80,17 @@ class RunningTask:
     def begin(self) -> Events:
         agent, shared = self.agent, self.agent.shared
         shared.redact.add(agent.model.key)
+        agent.check_provider()  # before the task is on record with another
 
         undo_id = agent.begin_records(shared.redact(self.text))
         undo = agent.records.undo
         rewind_news = rewinding.news_of_rewinds(agent.conversation, undo)
-        agent.conversation.begin_task(self.text, undo_id, agent.model.name)
+        agent.conversation.begin_task(self.text, undo_id, agent.model.name, provider_of(agent.model))
         agent.compactor.begin_task()
         agent.calls.clear()
 
         yield from map(Notice, shared.servers.update_tools(agent.tools, agent.workspace.cancelled))
+        agent.system += "".join(f"\n\n{text}" for text in shared.servers.instructions() if text not in agent.system)
 
         undo_news = undo.take_news() if undo and agent.history and not agent.parent else ""
         wanted_form = self.output_schema.instruction if self.output_schema else ""

@@ -129,13 +129,14 @@ def group_by_purpose(parser: argparse.ArgumentParser) -> None:
 def parse(parser: argparse.ArgumentParser, argv: list[str], without: Collection[str]) -> Options:
     """The Options, with every other flag as a further attribute."""
     flags = parser.parse_intermixed_args(argv)  # first without the file, so that --help works while that is broken
+    defaulted = [name for name, value in vars(flags).items() if value is None]
     if "settings" not in without and (defaults := without_overridden(read_defaults(parser), flags.base_url)):
         parser.set_defaults(**defaults)
         flags = parser.parse_intermixed_args(argv)
 
     if conflict := find_conflict(flags):
         parser.error(conflict)
-    options = Options(**only_options(vars(flags)), settings=True, without=without)
+    options = Options(**only_options(vars(flags)), settings=True, without=without, defaulted=defaulted)
     vars(options).update(vars(flags) | vars(options))
     return options
 

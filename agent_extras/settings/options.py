@@ -53,6 +53,7 @@ class Options:
     # No flags
     settings: bool = False  # whether to read the user's own files: settings, keys, skills and remembered prefixes
     without: Collection[str] = ()  # names of EXTRAS that are switched off
+    defaulted: Collection[str] = ()  # names of options whose values come from config.toml
 
     def __post_init__(self) -> None:
         for name in ("yes", "read_only", "sandbox", "direct", "flex", "web_search", "no_save", "settings"):
@@ -78,6 +79,10 @@ class Options:
         for name in ("allow", "allow_outside", "mcp_config"):
             if isinstance(getattr(self, name), str | Path):
                 setattr(self, name, [getattr(self, name)])
+
+    def names(self, option: str) -> bool:
+        """Whether the person has given it for this run."""
+        return getattr(self, option) is not None and option not in self.defaulted
 
     def has(self, extra: str) -> bool:
         return extra not in self.without

@@ -2,6 +2,6 @@
 
 from agent_extras.skills.finding import describe_skills, find_skills
 from agent_extras.skills.skill import Skill
-from agent_extras.skills.templates import Prompt, Snippet
+from agent_extras.skills.templates import Prompt
 
-__all__ = ["Prompt", "Skill", "Snippet", "describe_skills", "find_skills"]
+__all__ = ["Prompt", "Skill", "describe_skills", "find_skills"]

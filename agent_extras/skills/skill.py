@@ -25,9 +25,6 @@ class Skill:
     for_model: bool  # otherwise only a person can call it
     hint: str  # at its arguments
 
-    def task(self, words: str) -> str:
-        return self.prompt(words).text
-
     def prompt(self, words: str) -> Prompt:
         """What `/its-name words` sends. The file is read anew."""
         if self.file.is_symlink() or self.file.parent.resolve() != self.file.parent:

@@ -13,17 +13,10 @@ NUMBERED = re.compile(r"(?<!\\)\$\d(?!\d|[.,]\d)")  # $1, but not \$1, $100 or $
 CLOSED_QUOTES = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*""", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Snippet:
-    """A shell command whose output goes with a prompt. It is approved like one of the model's."""
-
-    command: str
-
-
 @dataclass
 class Prompt:
     text: str
-    snippets: list[Snippet] = field(default_factory=list)
+    snippets: list[str] = field(default_factory=list)  # shell commands whose output goes with it
 
 
 class Placeholders:
@@ -46,7 +39,7 @@ class Placeholders:
         prompt, position = Prompt(""), 0
         for match in snippet.finditer(template):
             command = self.replace(match[match.lastindex or 0], in_shell=True).strip()
-            prompt.snippets.append(Snippet(command))
+            prompt.snippets.append(command)
             prompt.text += f"{self.replace(template[position : match.start()])}[the output of `{command}`]"
             position = match.end()
         prompt.text += self.replace(template[position:])

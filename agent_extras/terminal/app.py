@@ -21,10 +21,10 @@ from agent_extras.app import SessionApp, split_command
 from agent_extras.conversations.listing import SHORT_ID
 from agent_extras.events import STOPS, Events
 from agent_extras.session.session import Session
-from agent_extras.session.slash import Response
+from agent_extras.session.slash import CUSTOM, Response
 from agent_extras.settings.options import Options
 from agent_extras.terminal.commands import TerminalCommands, show_response
-from agent_extras.terminal.keys import check_key
+from agent_extras.terminal.keys import check_key, offer_new_key
 from agent_extras.terminal.piped import interruptible_stdin
 from agent_extras.terminal.plain import PlainTranscript
 from agent_extras.terminal.questions import Person
@@ -111,8 +111,8 @@ class TerminalApp(SessionApp):
         if name == "/plan" and name in self.commands:
             self.session.mode = "plan"
             task = words
-        elif name.startswith("/") and name[1:] in self.session.shared.skills:
-            task = self.session.shared.skills[name[1:]].task(words)
+        elif name.startswith("/") and (skill := name.replace(CUSTOM, "/")[1:]) in self.session.shared.skills:
+            task = self.session.use_skill(skill, words)
         else:
             return
         self.args.task = [task, "-"] if "-" in self.args.task else [task]
@@ -199,6 +199,8 @@ class TerminalApp(SessionApp):
         result = super().perform(task)
         if time.monotonic() - began > LONG_TASK_SECONDS and result.stop != "cancelled":
             self.terminal.ring()
+        if result.stop == "error" and not self.args.json:
+            offer_new_key(self.session, self.terminal)
         return result
 
     def how_to_go_on(self) -> str:

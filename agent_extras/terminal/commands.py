@@ -29,7 +29,7 @@ KEYS = [
     ("drafts", "Enter", "during a task: steer it with your message"),
     ("drafts", "Esc", "stop the task and keep the conversation, as Ctrl-C does"),
     ("line_editor", "Shift+Tab", "switch between asking, editing unasked and planning"),
-    ("line_editor", "Alt+Enter", "start a new line"),
+    ("line_editor", "Ctrl-J", "start a new line (also Alt+Enter or Shift+Enter, if the terminal passes it)"),
     ("line_editor", "Ctrl-G", "open the message in $EDITOR"),
 ]
 

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from typing import Literal
 
 from agent import Notice
 from agent_extras.session.front_end import Answer, FrontEnd, Question
@@ -35,6 +36,14 @@ class Person(FrontEnd):
 
     def agrees(self, question: str, title: str = "", detail: str = "") -> bool:
         return self.terminal.agrees(question, title, detail)
+
+    def agrees_for_good(self, question: str, title: str, detail: str) -> bool | Literal["remember"]:
+        answers = ("yes", "no", "remember")
+        self.terminal.ring()
+        typed = self.terminal.ask(f"r = yes, until that file changes. {question} [y/N]", title, detail, answers)
+        while not (choice := choice_in(typed or "", answers)):
+            typed = self.terminal.ask("Please answer y, n or r. [y/N]", answers=answers)
+        return "remember" if choice == "remember" else choice == "yes"
 
     def ask(self, question: Question) -> Answer | None:
         with self.terminal.dialogue() as dialogue:

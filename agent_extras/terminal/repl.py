@@ -11,6 +11,7 @@ from agent import explain
 from agent_extras.app import SessionApp
 from agent_extras.conversations import Resumed
 from agent_extras.conversations.listing import SHORT_ID
+from agent_extras.session.opening import what_was_loaded
 from agent_extras.session.session_agent import EDIT_TOOLS
 from agent_extras.session.slash import PLAN_ACCEPTED
 from agent_extras.terminal.answers import choice_in, choice_rows, is_near_miss
@@ -47,7 +48,8 @@ class Repl:
     def run(self, resumed: Resumed | None) -> None:
         agent = self.app.agent
         self.terminal.begin_block("greeting")
-        self.terminal.say(f"gemloop · {agent.model.name} · {agent.workspace.root} · /help")
+        loaded = what_was_loaded(self.session, self.app.commands)
+        self.terminal.say(" · ".join(["gemloop", agent.model.name, str(agent.workspace.root), *loaded, "/help"]))
         if resumed:
             show_last_exchange(resumed, self.terminal)
 

@@ -66,7 +66,7 @@ def test_the_forms_of_arguments(template, text):
     ],
 )
 def test_typed_words_stay_words_in_a_snippet(form, template, command):
-    assert [snippet.command for snippet in form(template, "a; b").snippets] == [command]
+    assert form(template, "a; b").snippets == [command]
 
 
 def test_neither_prose_nor_typed_words_become_snippets():

@@ -47,13 +47,13 @@ def test_the_home_folder_counts_only_if_wanted(work, home):
 def test_a_call_sends_the_present_instructions_and_the_words(work, home):
     file = write_skill(work, "description: Ship")
     skill = found(work)["ship-it"]
-    assert str(file.parent) in skill.task("") and skill.task("v2").endswith("Do it.\n</skill>\n\nv2")
+    assert str(file.parent) in skill.prompt("").text and skill.prompt("v2").text.endswith("Do it.\n</skill>\n\nv2")
 
     file.write_text("---\ndescription: Ship\n---\nTag $ARGUMENTS.")
-    assert skill.task(r"v\2").endswith("<skill>\nTag v\\2.\n</skill>")
+    assert skill.prompt(r"v\2").text.endswith("<skill>\nTag v\\2.\n</skill>")
 
     (home / "private").write_text("secret")
     file.unlink()
     file.symlink_to(home / "private")
     with pytest.raises(UsageError, match="link"):
-        skill.task("")
+        skill.prompt("")

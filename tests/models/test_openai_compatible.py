@@ -39,7 +39,7 @@ def test_a_conversation_moves_between_providers_and_no_gemini_key_goes_along(api
     roles = ["system", "user", "assistant", "tool", "tool", "user", "assistant", "user", "assistant", "tool"]
     assert [message["role"] for message in sent.body["messages"]] == roles and "data:image/png" in sent.text
     assert "-key" not in sent.text + json.dumps(sent.headers)
-    assert result_of("-c", "third")["answer"] == "three" and len(api.told()) == 3
+    assert result_of("-c", "--base-url", "", "third")["answer"] == "three" and len(api.told()) == 3
 
 
 def test_the_variables_alone_are_enough(api, monkeypatch):
@@ -140,7 +140,7 @@ def test_a_providers_own_fields_are_saved_and_go_back_to_it_alone(api, provider)
     with StandIn(say("ok")) as other:
         assert open_session(other, continue_=True).do("elsewhere").stop == "done"
     api.play(say("ok"))
-    assert Visit(continue_=True, direct=True).do("at Gemini").stop == "done"
+    assert Visit(continue_=True, base_url="", direct=True).do("at Gemini").stop == "done"
 
     for request in (other.requests[0], api.requests[-1]):
         assert "again" in request.text and "OPAQUE" not in request.text and '"provider"' not in request.text
