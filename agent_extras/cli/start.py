@@ -13,7 +13,7 @@ from agent_extras.optional import require
 from agent_extras.settings import flags
 
 
-class Program(Protocol):
+class Startable(Protocol):
     """What agent.main starts."""
 
     signalled: int
@@ -23,7 +23,7 @@ class Program(Protocol):
     def on_signal(self, number: int, frame: object, /) -> None: ...
 
 
-def make_app(argv: list[str], exit_stack: ExitStack) -> Program:
+def make_app(argv: list[str], exit_stack: ExitStack) -> Startable:
     logging.getLogger().addHandler(logging.NullHandler())  # libraries' warnings and tracebacks are not for users
 
     names = plugins.chosen_names(no_extras="--no-extras" in argv)

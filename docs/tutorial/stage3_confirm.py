@@ -10,6 +10,8 @@ from google import genai
 Step = dict[str, Any]
 PARAMETERS = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 TOOLS = [{"type": "function", "name": "run", "description": "Run a shell command.", "parameters": PARAMETERS}]
+if len(sys.argv) < 2:
+    sys.exit(f'Put your key in GEMINI_API_KEY, and give a task: python {sys.argv[0]} "Say hello"')
 client: Any = genai.Client(http_options={"api_version": "v1beta"})
 
 

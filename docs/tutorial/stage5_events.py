@@ -12,6 +12,8 @@ Step = dict[str, Any]
 Event = tuple[str, str]  # its type and its text
 PARAMETERS = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 TOOLS = [{"type": "function", "name": "run", "description": "Run a shell command.", "parameters": PARAMETERS}]
+if __name__ == "__main__" and len(sys.argv) < 2:
+    sys.exit(f'Put your key in GEMINI_API_KEY, and give a task: python {sys.argv[0]} "Say hello"')
 client: Any = genai.Client(http_options={"api_version": "v1beta"})
 
 

@@ -16,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.drive import PNG, ROOT, cli, events_of, is_alive, tree, wait_until, written_pid
 from support.standin import call, calls, error, say, shell
+from support.systems import posix_only
 
 from agent import Agent
 
@@ -268,3 +269,9 @@ def test_the_copy_never_makes_a_different_change(runners):
         assert copied.files == (files if copied.failed[-1] else installed.files)
 
     check()
+
+
+@posix_only
+def test_only_the_last_state_of_a_progress_bar_reaches_the_model(do):
+    outcome = do({}, shell(r"printf 'start\r\n'; printf '\r%s%%' $(seq 5000); printf '\r\ndone\n'"))
+    assert outcome.told == ["Exit code 0\nstart\n5000%\ndone"]

@@ -35,6 +35,13 @@ def one_file(api):
     return names
 
 
+@pytest.mark.parametrize("stage", [*STAGES, ONE_FILE], ids=lambda path: path.stem)
+def test_with_no_argument_each_says_what_it_needs(stage):
+    done = cli(program=[sys.executable, stage])
+    assert "GEMINI_API_KEY" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
 def test_stage_1_streams(api):
     api.play(say("Hel", "lo"))
     assert run(STAGES[0], "hi").stdout == "Hello"

@@ -13,6 +13,8 @@ from support.standin import call, calls, say, shell
 
 from agent import Agent
 from agent_extras import Session
+from agent_extras._seam import wrap
+from agent_extras.folders import state_folder
 from agent_extras.sandbox import CannotPreview
 from agent_extras.session.front_end import Answer, FrontEnd
 from tools import TOOLS, Request, safe
@@ -317,3 +319,45 @@ def test_a_command_can_be_previewed_at_its_question(api):
 
     assert [(one.output, one.deleted, one.moved) for one in previews] == [("tidying", ["a"], [("b", "c")])]
     assert sorted(os.listdir()) == ["c", "tidy.sh"]
+
+
+# What a yes does not stretch to
+
+
+def test_always_for_one_outside_folder_grants_no_other(open_session, do, home):
+    for name in ("granted", "other"):
+        (home / name).mkdir()
+        (home / name / "a").write_text(f"in {name}")
+    person = Person("always")
+    reads = [call("read_file", path=str(home / name / "a")) for name in ("granted", "granted", "other")]
+
+    told = do(open_session(person, direct=True), *reads)
+    assert told[:2] == ["in granted"] * 2
+    assert "needs a yes" in told[2]
+
+
+def block_undos_store():
+    shutil.rmtree(state_folder() / "undo", ignore_errors=True)
+    state_folder().mkdir(parents=True, exist_ok=True)
+    (state_folder() / "undo").write_text("no folder")
+
+
+def test_an_edit_that_undo_cannot_store_asks_even_where_edits_do_not(open_session, do):
+    block_undos_store()
+    person = Person("no")
+    session = open_session(person, direct=True)
+    session.mode = "edits"
+    assert session.agent.approve(Request("edit", "Create a", "", path=Path("a").resolve(), reach="inside")) is False
+    assert person.asked == ["Create a"]
+
+
+@pytest.mark.parametrize("choice", ["yes", "no"])
+def test_it_also_asks_if_the_store_fails_only_after_the_verdict(open_session, do, choice):
+    person = Person(choice)
+    session = open_session(person, direct=True)
+    session.mode = "edits"
+    wrap(session.agent, "execute")(lambda inner, *given: block_undos_store() or inner(*given))
+
+    do(session, write("a"))
+    assert person.asked == ["Create a"]
+    assert Path("a").exists() == (choice == "yes")
