@@ -29,6 +29,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+if sys.version_info < (3, 11):  # noqa: UP036
+    sys.exit("gemloop needs Python 3.11. Get it from python.org, or use `uv run agent.py`.")
+
 import tools
 from tools import Failure, Json, Request, Tool, ToolError, Workspace, override
 
@@ -578,23 +581,23 @@ def read_events(chunks: Iterable[bytes]) -> Iterator[Json]:
 
 def assemble(events: Iterable[Json]) -> Generator[Event, None, tuple[list[Json], Json]]:
     """The steps, and the closing event, without which a reply does not count."""
-    steps: dict[int, list[Json]] = {}  # each as its start, then its deltas
+    steps: dict[Any, list[Json]] = {}  # each as its start, then its deltas
     for event in events:
-        match event:
-            case {"event_type": "step.start", "index": index, "step": {"type": str()} as start}:
-                steps[index] = [start]
-                yield from map(Text, filter(None, [text_of([start])]))
-            case {"event_type": "step.delta", "index": index, "delta": dict(delta)} if index in steps:
-                steps[index].append(delta)
-                if delta.get("type") == "text" and delta.get("text"):
-                    yield Text(tools.scrub(delta["text"]))
-                elif delta.get("type") == "thought_summary":
-                    yield Thought(tools.scrub(delta["content"].get("text", "")))
-            case {"event_type": "interaction.completed", "interaction": dict(end)}:
-                usage = {name: count or 0 for name, count in (end.get("usage") or {}).items()}
-                output_tokens = usage.get("total_output_tokens", 0) + usage.get("total_thought_tokens", 0)
-                yield Usage(usage.get("total_input_tokens", 0), usage.get("total_cached_tokens", 0), output_tokens)
-                return [join_deltas(*pieces) for pieces in steps.values()], end
+        kind, index = event.get("event_type"), event.get("index")
+        if kind == "step.start" and "type" in (start := event.get("step") or {}):
+            steps[index] = [start]
+            yield from map(Text, filter(None, [text_of([start])]))
+        elif kind == "step.delta" and index in steps and (delta := event.get("delta")):
+            steps[index].append(delta)
+            if delta.get("type") == "text" and delta.get("text"):
+                yield Text(tools.scrub(delta["text"]))
+            elif delta.get("type") == "thought_summary":
+                yield Thought(tools.scrub(delta["content"].get("text", "")))
+        elif kind == "interaction.completed" and (end := event.get("interaction")) is not None:
+            usage = {name: count or 0 for name, count in (end.get("usage") or {}).items()}
+            output_tokens = usage.get("total_output_tokens", 0) + usage.get("total_thought_tokens", 0)
+            yield Usage(usage.get("total_input_tokens", 0), usage.get("total_cached_tokens", 0), output_tokens)
+            return [join_deltas(*pieces) for pieces in steps.values()], end
     raise TryAgain("The reply was cut off.")
 
 
@@ -640,6 +643,8 @@ def printable(text: str, exact: bool = False) -> str:
 
 def open_terminal(mode: str) -> Any:
     """The person's terminal, even if stdin is a pipe, or None."""
+    if sys.platform == "win32" and not __import__("ctypes").windll.kernel32.GetConsoleWindow():
+        return None  # hidden
     with suppress(OSError):
         return open("/dev/tty" if os.name != "nt" else "CONIN$" if mode == "r" else "CONOUT$", mode, errors="replace")
 
@@ -650,18 +655,17 @@ class Terminal:
     mid_line = False
 
     def show(self, event: Event) -> None:
-        match event:
-            case Text():
-                print(printable(event.text), end="", flush=True)
-                self.mid_line = not event.text.endswith("\n")
-            case Notice():
-                self.say(event.text, "yellow")
-            case ToolCall():
-                self.say(f"● {event.name} {event.arguments.get('command') or event.arguments.get('path', '')}", "bold")
-            case ToolResult():
-                self.say(event.text[:300].rstrip(), "red" if event.is_error else "dim")
-            case Result():
-                self.say(f"{event.stop} · steps {event.stats.model_calls} · calls {event.stats.tool_calls}")
+        if isinstance(event, Text):
+            print(printable(event.text), end="", flush=True)
+            self.mid_line = not event.text.endswith("\n")
+        elif isinstance(event, Notice):
+            self.say(event.text, "yellow")
+        elif isinstance(event, ToolCall):
+            self.say(f"● {event.name} {event.arguments.get('command') or event.arguments.get('path', '')}", "bold")
+        elif isinstance(event, ToolResult):
+            self.say(event.text[:300].rstrip(), "red" if event.is_error else "dim")
+        elif isinstance(event, Result):
+            self.say(f"{event.stop} · steps {event.stats.model_calls} · calls {event.stats.tool_calls}")
 
     def say(self, text: str, style: str = "dim") -> None:
         from rich.console import Console
@@ -682,6 +686,10 @@ class Terminal:
 
     def agrees(self, question: str) -> bool:
         return (self.ask(f"{question} [y/N]") or "").lower() in ("y", "yes")
+
+
+def has_input() -> bool:
+    return sys.platform == "win32" or bool(select.select([sys.stdin], [], [], 3)[0])
 
 
 def discard_typing(keyboard: Any) -> None:
@@ -729,7 +737,7 @@ class App:
         words = self.args.task
         task, piped = " ".join(word for word in words if word != "-").strip(), ""
         if sys.stdin and ("-" in words or not sys.stdin.isatty()):
-            if sys.platform != "win32" and not select.select([sys.stdin], [], [], 3)[0]:
+            if not override("has_input", default=has_input)():
                 # A harness may leave a silent pipe open. A person's is worth the wait.
                 if task and "-" not in words and not open_terminal("r"):
                     self.terminal.say("Nothing was piped in for 3 s; going on without it. To wait, add -.")

@@ -340,7 +340,7 @@ class Change:
 
 def prepare_write(workspace: Workspace, path: str, content: str) -> Change:
     file = workspace.resolve(path)
-    if path.endswith("/"):
+    if path.endswith(("/", os.sep)):
         raise ToolError(f"{path} names a folder. Give the file's name too.")
     if not file.exists():
         return Change(file, None, scrub(content).encode())
@@ -435,10 +435,15 @@ def save(file: Path, data: bytes, new_mode: int = 0o666) -> None:
             stream.flush()
             os.fsync(stream.fileno())
         if old:
-            if sys.platform != "win32":
-                os.chown(draft, old.st_uid, old.st_gid)
-            shutil.copystat(file, draft)  # the mode, and the old times, which touch() renews
-            draft.touch()
+            try:
+                if sys.platform != "win32":
+                    os.chown(draft, old.st_uid, old.st_gid)
+            except OSError:  # only a write in place keeps them
+                draft.unlink()
+                file.write_bytes(data)
+                return
+            override("copystat", default=shutil.copystat)(file, draft)
+            draft.touch()  # new times
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
@@ -447,7 +452,8 @@ def save(file: Path, data: bytes, new_mode: int = 0o666) -> None:
 # How does a command run, and how does it end?
 
 KEY_NAMES = ("GOOGLE_API_KEY", "GEMINI_API_KEY", "LLM_API_KEY")
-UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "TERM": "dumb", "PYTHONUNBUFFERED": "1"}
+UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "TERM": "dumb"}
+UNATTENDED |= {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
 UNATTENDED |= {"EDITOR": "false", "VISUAL": "false", "GIT_EDITOR": "true", "GIT_SEQUENCE_EDITOR": "true"}
 UNATTENDED |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GIT_OPTIONAL_LOCKS": "0"}
 
@@ -472,7 +478,8 @@ def shell_argv(command: str, root: Path | None = None) -> list[str]:
 
     built_in = os.path.expandvars(r"%SystemRoot%\System32\WindowsPowerShell\v1.0\powershell.exe")
     script = override("powershell_script", default=str)(command)
-    return [find_program("pwsh", root) or built_in, "-NoProfile", "-NonInteractive", "-Command", script]
+    shell = [pwsh] if (pwsh := find_program("pwsh", root)) else [built_in, "-ExecutionPolicy", "Bypass"]  # for npm.ps1
+    return [*shell, "-NoProfile", "-NonInteractive", "-Command", script]
 
 
 class Job:
@@ -535,15 +542,14 @@ def run_job(job: Job, timeout: float, workspace: Workspace) -> str:
 def groups_of(process: Process) -> set[int]:
     """The process groups left in a command's session. `timeout` starts its own."""
     groups = set() if process.poll() is not None else {process.pid}
-    if sys.platform == "linux":
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-            with suppress(OSError):  # state Z is dead
-                if os.getsid(pid) == process.pid and b") Z " not in Path(f"/proc/{pid}/stat").read_bytes():
-                    groups.add(os.getpgid(pid))
-    elif sys.platform != "win32":
-        with suppress(OSError):
-            os.killpg(process.pid, 0)
-            groups.add(process.pid)
+    if sys.platform == "win32":
+        return getattr(process, "members", groups)
+    linux = sys.platform == "linux"
+    pids = os.listdir("/proc") if linux else subprocess.getoutput("/bin/ps -Ao pid=").split()
+    for pid in map(int, filter(str.isdigit, pids)):
+        with suppress(OSError):  # state Z is dead
+            if os.getsid(pid) == process.pid and not (linux and b") Z " in Path(f"/proc/{pid}/stat").read_bytes()):
+                groups.add(os.getpgid(pid))
     return groups
 
 
@@ -555,6 +561,8 @@ def end_processes(processes: list[Process], force: bool = True) -> None:
                 subprocess.run([taskkill, "/T", "/F", "/PID", str(group)], capture_output=True)
             else:
                 os.killpg(group, signal.SIGKILL if force else signal.SIGTERM)
+    for process in processes if force else ():
+        process.kill()  # taskkill may fail
 
 
 # How does a function become a tool?
@@ -683,7 +691,7 @@ class Parts:
 
         found: list[str] = []
         for file in sorted(start.rglob(glob or "*")) if start.is_dir() else [start]:
-            name = os.path.relpath(file, self.workspace.root)
+            name = str(file).removeprefix(os.path.join(self.workspace.root, ""))
             if file.resolve() != file or (file != start and (is_secret(file) or ".git" in file.parts)):
                 continue
             with suppress(OSError, ToolError):

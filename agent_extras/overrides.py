@@ -9,6 +9,8 @@ OVERRIDES = {
     "FullParts": "parts",  # what the six tools stand on
     "conform": "arguments",  # how a call's arguments are checked
     "powershell_script": "commands.powershell",
+    "copystat": "files.attributes",
+    "has_input": "terminal.piped",
     "briefing": "instructions.briefing",  # the date, the branch, and how commands run
     "project_instructions": "instructions.files",  # also CLAUDE.md, and imports
     "request_reply": "models.replies",

@@ -10,6 +10,15 @@ from agent_extras import commands
 from agent_extras.files import text
 from tools import EDIT_BYTES, ToolError
 
+HOW_FILES_ARE_SAVED = (
+    "So that no crash can damage it, a file is written beside its place and then renamed. That needs room, a writable "
+    "folder, and a file that is no mount point. Tell the user; a command can write it in place."
+)
+IN_USE_OR_DENIED = (5, 32)  # Windows gives either for a rename onto a file that is open
+HELD_OPEN = (
+    "Most likely another program holds it open, and then Windows lets nobody replace it. Ask the user to close it."
+)
+
 
 class FullParts(tools.Parts):
     job = commands.LoggedJob
@@ -67,11 +76,8 @@ class FullParts(tools.Parts):
         try:
             tools.save(file, data, new_mode)
         except OSError as error:
-            raise ToolError(
-                f"{file} is unchanged: {error.strerror}. So that no crash can damage it, a file is written beside its "
-                "place and then renamed. That needs room, a writable folder, and a file that is your own and no mount "
-                "point. Tell the user; a command can write it in place."
-            ) from None
+            cause = HELD_OPEN if getattr(error, "winerror", None) in IN_USE_OR_DENIED else HOW_FILES_ARE_SAVED
+            raise ToolError(f"{file} is unchanged: {error.strerror}. {cause}") from None
 
     def search(self, pattern: str, start: Path, glob: str, context: int) -> str:
         from agent_extras.files.search import find

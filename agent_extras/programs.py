@@ -2,12 +2,23 @@
 
 import os
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from tools import command_environment, find_program
+from tools import Process, command_environment, find_program
 
-__all__ = ["find_program", "git"]
+__all__ = ["find_program", "git", "start_process"]
+
+
+def start_process(argv: list[str], **options: Any) -> Process:
+    """Start it away from the terminal, and so that it can be ended with all that it starts."""
+    if sys.platform == "win32":
+        from agent_extras.windows_processes import ProcessTree
+
+        return ProcessTree(argv, **options)
+    return subprocess.Popen(argv, start_new_session=True, **options)
 
 
 def git(folder: Path, *arguments: str, timeout: float = 20, **variables: str) -> str | None:

@@ -15,7 +15,8 @@ from agent_extras.cancelling import POLL_SECONDS
 from agent_extras.commands.log import Log, chunks_of
 from agent_extras.commands.output import as_text
 from agent_extras.commands.processes import is_running, stop_command
-from tools import PAGE_BYTES, Job, Launcher, Workspace, scrub
+from agent_extras.programs import start_process
+from tools import PAGE_BYTES, Job, Launcher, Process, Workspace, scrub
 
 KEPT_BYTES = 2**20  # in memory, of each end of the output
 LOG_FOLDERS: weakref.WeakKeyDictionary[Workspace, Path] = weakref.WeakKeyDictionary()
@@ -47,6 +48,9 @@ class LoggedJob(Job):
         self.left_running = False  # as the report found it
         self.is_handed_over = False  # to another process, which logs it from now on
         super().__init__(command, workspace, launcher, **variables_for(command, workspace))
+
+    def start(self, argv: list[str], **setup: Any) -> Process:
+        return start_process(argv, **setup)
 
     def drain(self, pipe: Any) -> None:
         with pipe:
@@ -97,7 +101,7 @@ class LoggedJob(Job):
 
         if self.left_running:
             output += f"\n[Still running in the background. Its log, for read_file: {self.log.file}"
-            output += f" To stop it: {self.how_to_stop()}]"
+            output += f" To stop it: {stop_command(self.process)}]"
         elif max(self.size, len(scrub(output).encode())) > PAGE_BYTES:
             output += f"\n[The output, up to 50 MB, for read_file or search: {self.log.file}]"
         return f"{status}\n{output or '(no output)'}"
@@ -113,10 +117,7 @@ class LoggedJob(Job):
             self.processes.remove(self.process)  # or each later command would look through all processes for it
 
         self.reader.join(2)
-        return sys.platform == "win32" and self.reader.is_alive()  # there, the open pipe is the only sign
-
-    def how_to_stop(self) -> str:
-        return "taskkill /T /F /PID <its id>" if sys.platform == "win32" else stop_command(self.process)
+        return False
 
 
 def logs_of(workspace: Workspace) -> Path:

@@ -11,6 +11,7 @@ from pathlib import Path
 import tools
 from agent_extras.cancelling import interruptibly
 from agent_extras.files.text import decode, read_start
+from agent_extras.programs import start_process
 from tools import Failure, ToolError, Workspace
 
 SEARCH_SECONDS = 30.0
@@ -27,13 +28,12 @@ def find(pattern: str, start: Path, glob: str, context: int, workspace: Workspac
             return Failure(f"{start.name} is not text, so it was not searched. read_file shows a document or image.")
 
     query = {"pattern": pattern, "start": str(start), "glob": glob, "context": context, "root": str(workspace.root)}
-    worker = subprocess.Popen(
+    worker = start_process(
         [sys.executable, "-P", "-c", START_WORKER, PACKAGE_PARENT],  # -P: import nothing from the current folder
         env=tools.command_environment(),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        start_new_session=True,  # so that its own helpers can be ended with it
     )
 
     def ask() -> tuple[bytes, bytes]:

@@ -9,11 +9,14 @@ from agent_extras.commands import SERVER_ADVICE
 from agent_extras.files.repositories import git_folder, read_control_file, repository_top
 
 BRANCH_PREFIX = "ref: refs/heads/"
+OLD_POWERSHELL = "This is Windows PowerShell 5.1, which has no && or ||. Write `a; if ($?) { b }`."
 
 
 def briefing(root: Path) -> str:
     """For the system instruction."""
     commands = f"Each command starts afresh: cd and variables do not last. {SERVER_ADVICE}"
+    if Path(tools.shell_argv("", root)[0]).stem == "powershell":
+        commands += f" {OLD_POWERSHELL}"
     return "\n".join([situation(root), commands])
 
 

@@ -52,6 +52,8 @@ class Sandbox:
     def start(self, exit_stack: ExitStack) -> None:
         """Raises UsageError with the cause. Closing the stack ends every process in the sandbox."""
         bwrap, nsenter = find_program("bwrap", self.root), find_program("nsenter", self.root)
+        if os.name == "nt":
+            raise UsageError("The sandbox needs Linux. On Windows, run gemloop inside WSL 2 (`wsl --install`).")
         if sys.platform != "linux" or not bwrap or not nsenter:
             raise UsageError(
                 "The sandbox needs Linux, with bwrap (the package bubblewrap) and nsenter (util-linux) "

@@ -4,6 +4,7 @@ A call that needs no yes at all, such as a read inside the workspace, never gets
 """
 
 import shlex
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -207,7 +208,7 @@ class Permissions:
 
     def question_for(self, request: Request, scopes: Sequence[str]) -> Question:
         always = scopes[0].splitlines()[0] if scopes else ""
-        can_preview = bool(request.command) and self.options.has("sandbox")
+        can_preview = bool(request.command) and self.options.has("sandbox") and sys.platform == "linux"
 
         prefixes = []
         if request.kind == "command" and self.reaches_past_sandbox(request):

@@ -25,10 +25,20 @@ class Place:
 
     def is_inside(self, path: Path) -> bool:
         # It must also be inside as it is written: /proc/self/cwd leads elsewhere for a command than for us.
-        written = Path(os.path.normpath(path))
+        written = Path(os.path.normpath(self.from_real_root(path)))
         if not any(map(written.is_relative_to, [self.workspace.root, *self.workspace.readable])):
             return False
         return ask_to_read(self.workspace, str(path)) is None
+
+    def from_real_root(self, path: Path) -> Path:
+        """The workspace may lie under a link, as /tmp/project does on a Mac. This spells a path without that link."""
+        root = self.workspace.root
+        for start in () if path.is_relative_to(root) else [*reversed(path.parents), path]:
+            if start.name == ".." or depends_on_process(start):
+                break
+            if os.path.realpath(start) == str(root):
+                return root / path.relative_to(start)
+        return path
 
     def is_systems_own(self, program: str) -> bool:
         """False if the name leads to a program in the workspace, which could be anything."""
@@ -63,7 +73,7 @@ class Place:
         if len(arguments) != 1 or arguments[0].startswith("-"):
             raise NotUnderstood("cd")
 
-        target = arguments[0]
+        target = str(self.from_real_root(Path(arguments[0]))) if os.path.isabs(arguments[0]) else arguments[0]
         folder = Path(os.path.normpath(self.folder / target))
         from_root = os.path.normpath(self.folder.relative_to(self.workspace.root) / target)
         by_search = bool(os.getenv("CDPATH")) and target.split("/")[0] not in ("", ".", "..")
@@ -74,3 +84,13 @@ class Place:
         if not self.may_read(target):
             raise NotUnderstood(target)
         return Place(self.workspace, folder)
+
+
+def depends_on_process(path: Path, links_left: int = 10) -> bool:
+    """Whether it leads through /proc or /dev, where each process finds its own folder and files."""
+    for part in [*reversed(path.parents), path]:
+        if not links_left or os.path.realpath(part) in ("/proc", "/dev"):
+            return True
+        if os.path.islink(part) and depends_on_process(part.parent / os.readlink(part), links_left - 1):
+            return True
+    return False

@@ -1,34 +1,49 @@
-"""On Windows, Ctrl-C does not end a read from a silent pipe. So there a helper thread reads it."""
+"""Piped input on Windows, where select takes no pipe, and Ctrl-C does not end a read from one."""
 
 import io
 import os
+import select
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
-from agent_extras.cancelling import interruptibly
+from agent_extras.cancelling import POLL_SECONDS, interruptibly
 
-ENOUGH_BYTES = 2**22  # more than a task may hold, so that too much is still refused
+
+def has_input(seconds: float = 3) -> bool:
+    """Whether stdin gives something, or ends, within this time."""
+    if sys.platform != "win32":
+        return bool(select.select([sys.stdin], [], [], seconds)[0])
+
+    import _winapi
+    import msvcrt
+
+    deadline = time.monotonic() + seconds
+    with suppress(OSError):  # it has ended, or it is no pipe
+        while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(sys.stdin.fileno()))[0]:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(POLL_SECONDS)
+    return True
+
+
+class InterruptibleFile(io.FileIO):
+    def readinto(self, buffer: Any) -> int:
+        # The helper thread reads the descriptor itself. A stream's lock, it would still hold when Python exits.
+        data = interruptibly(lambda: os.read(self.fileno(), len(buffer)), threading.Event())
+        buffer[: len(data)] = data
+        return len(data)
 
 
 @contextmanager
 def interruptible_stdin() -> Iterator[None]:
     usual = sys.stdin
     if os.name == "nt" and usual and not usual.isatty():
-        sys.stdin = io.TextIOWrapper(io.BytesIO(read_pipe(usual.fileno())))
+        sys.stdin = io.TextIOWrapper(io.BufferedReader(InterruptibleFile(usual.fileno(), closefd=False)))
     try:
         yield
     finally:
         sys.stdin = usual
-
-
-def read_pipe(descriptor: int) -> bytes:
-    def read() -> bytes:
-        data = bytearray()
-        # Not through sys.stdin, whose lock the thread would still hold when Python exits.
-        while len(data) < ENOUGH_BYTES and (chunk := os.read(descriptor, 65536)):
-            data += chunk
-        return bytes(data)
-
-    return interruptibly(read, threading.Event())
