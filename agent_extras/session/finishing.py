@@ -1,29 +1,35 @@
 """A task is done when --check passes and its answer fits --output-schema, and not when the model says so."""
 
-import time
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Generator
+from typing import TYPE_CHECKING
 
-import tools
 from agent import Event, Notice, Result
 from agent_extras.events import STOPS, Events, abridge
 from agent_extras.session.output_schema import OutputSchema
 from agent_extras.session.session_agent import SessionAgent
 
+if TYPE_CHECKING:  # slow to import
+    from agent_extras.session.checking import Check
+
 CHANCES = 3  # for each kind of objection
-CHECK_SECONDS = 1800
 
 Objection = tuple[str, str]  # the stop that it leads to in the end, and what the model is told
 
 
 def finish(agent: SessionAgent, schema: OutputSchema | None) -> Events:
     """Send the model back to work for as long as there is an objection, and a chance left."""
-    check = agent.options.check
+    check = make_check(agent)
+    if agent.options.frozen_tests and not check and not agent.parent:
+        yield Notice("--frozen-tests has no effect, since no check is set.")
+
     objections: Counter[str] = Counter()
     agent.result.extra.pop("output", None)  # a late message may have led to a further answer
 
     while agent.result.stop == "done":
-        objection = (yield from run_check(agent)) or (yield from validate_answer(agent.result, schema))
+        objection = (yield from run_check(check)) or (yield from validate_answer(agent.result, schema))
         if not objection:
             return
 
@@ -36,31 +42,22 @@ def finish(agent: SessionAgent, schema: OutputSchema | None) -> Events:
         yield from agent.carry_on()
 
     if check:
-        agent.result.extra["check"] = "skipped"
-        yield Notice(f"The check is skipped, as the task ended early ({STOPS[agent.result.stop][1]}): {check}")
+        check.start_over("skipped")
+        yield Notice(f"The check is skipped, as the task ended early ({STOPS[agent.result.stop][1]}): {check.command}")
 
 
-def run_check(agent: SessionAgent) -> Generator[Event, None, Objection | None]:
-    check, result = agent.options.check, agent.result
-    if not check:
+def make_check(agent: SessionAgent) -> Check | None:
+    if not agent.options.check:
         return None
 
-    yield Notice(f"Checking: {check}")
-    began = time.monotonic()
-    report = agent.run_approved_command(check, CHECK_SECONDS)
-    result.stats.seconds = round(result.stats.seconds + time.monotonic() - began, 3)
+    from agent_extras.session.checking import Check
 
-    if not isinstance(report, tools.Failure):
-        result.extra["check"] = "passed"
-        yield Notice("The check passed.")
-        return None
+    return Check(agent.options.check, agent)
 
-    result.extra["check"] = "failed"
-    yield Notice(f"The check failed. {abridge(report, 7)}")
-    return (
-        "check_failed",
-        f"The task is not done: the check `{check}` fails. Fix the cause.\n{tools.limit_result(report)}",
-    )
+
+def run_check(check: Check | None) -> Generator[Event, None, Objection | None]:
+    message = (yield from check.run()) if check else None
+    return ("check_failed", message) if message else None
 
 
 def validate_answer(result: Result, schema: OutputSchema | None) -> Generator[Event, None, Objection | None]:

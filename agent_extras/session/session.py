@@ -40,6 +40,7 @@ if TYPE_CHECKING:  # slow to import
     from agent_extras.review.committing import Commit, PendingCommit
     from agent_extras.review.hunks import Dropped, Hunk
     from agent_extras.sandbox import Preview
+    from agent_extras.session.checking import CheckRun
 
 
 class Session:
@@ -128,6 +129,8 @@ class Session:
         root, options = self.agent.workspace.root, self.options
         self.accounts.check_budget(self.agent.model)
 
+        if options.frozen_tests and options.check:
+            self.require_undo().check()
         if self.shared.sandbox:
             if not self.undoer:
                 raise UsageError("The sandbox relies on undo, which is switched off.")
@@ -289,6 +292,21 @@ class Session:
         self.agent.tell(f"[The user ran `{command}`:]\n{report}")
         self.conversation.save_all()
         return report
+
+    def set_check(self, command: str | None) -> None:
+        """For the tasks that follow. None ends it."""
+        checked = replace(self.options, check=command)
+        if checked.frozen_tests and command:
+            self.require_undo().check()
+        self.options.check = command
+
+    def check(self) -> CheckRun:
+        """Run the check now."""
+        from agent_extras.session.checking import run_now
+
+        self.end_abandoned_task()
+        self.get_ready()
+        return run_now(self.agent)
 
     def preview(self, request: Request) -> Preview:
         """Preview a request's command on a throw-away overlay. Raises CannotPreview, having run nothing."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from agent import Gemini, Notice, UsageError
+from agent_extras.events import STOPS
 from agent_extras.mcp_servers.trust import trust_file
 from agent_extras.session import keeping
 from agent_extras.session.permissions import as_words
@@ -53,6 +54,7 @@ def slash_commands(session: Session) -> dict[str, SlashCommand]:
         ("/thinking", "introspection", thinking, "[LEVEL]", "show or set how hard the model thinks"),
         ("/plan", "allow", plan, "[TASK]", "work read-only, towards a plan that you can accept"),
         ("/allow", "allow", allow, "[WORDS | revoke WORDS]", "list, add or revoke commands that run unasked"),
+        ("/check", "check", check, "[CMD | off]", "set the command that must pass, or run it now"),
         ("/diff", "undo", diff, "[PATH… | all]", "show the changes of the last task, of some paths, or all"),
         ("/undo", "undo", undo, "[PATH…]", "take back the last task's changes, or just these paths"),
         ("/redo", "undo", redo, "", "reverse the last /undo or /rewind"),
@@ -151,6 +153,19 @@ def revoke(session: Session, words: str) -> Response:
     if not remembered.remove(prefix):
         raise UsageError(f"{shlex.join(prefix)} is not remembered. /allow lists those that are.")
     return plainly(f"Revoked: {shlex.join(prefix)}")
+
+
+def check(session: Session, command: str) -> Response:
+    if command:
+        session.set_check(None if command == "off" else command)
+        return plainly(
+            f"Each task now ends with the check: {command}" if session.options.check else "The check is off."
+        )
+
+    done = session.check()
+    outcome = (f"passed {done.command}", "green") if done.passed else (f"failed {done.command}", "red")
+    output = [(f"  {line}", "dim") for line in done.report.splitlines()]
+    return Response([*output, outcome], exit_code=0 if done.passed else STOPS["check_failed"][0])
 
 
 def diff(session: Session, words: str) -> Response:

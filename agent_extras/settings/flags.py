@@ -16,7 +16,7 @@ from tools import Json
 GROUPS = {
     "the model": "model thinking timeout direct flex base_url temperature",
     "what may run": "yes read_only sandbox allow allow_outside",
-    "when a task ends": "check max_steps max_cost",
+    "when a task ends": "check frozen_tests test_files max_steps max_cost",
     "more tools": "web_search mcp_config mcp_timeout",
     "conversations": "latest resume no_save compact_at replay export",
     "going back": "undo redo",
@@ -81,6 +81,8 @@ def make_parser(without: Collection[str] = ()) -> argparse.ArgumentParser:
     add("sandbox", "--allow-outside", "let such commands leave the sandbox unasked (repeatable)", **prefixes)
 
     add("check", "--check", "a command that must pass before a task is done", type=command, metavar="CMD")
+    add("check", "--frozen-tests", "the check must also pass with the tests as they were")
+    add("check", "--test-files", "count these files as tests too (repeatable)", action="append", metavar="PATTERN")
     add("receipt", "--max-cost", "send no more once a task has cost this much", type=positive(float), metavar="USD")
 
     add("web", "--web-search", "let the model search with Google (needs the paid tier)")
@@ -129,6 +131,7 @@ def group_by_purpose(parser: argparse.ArgumentParser) -> None:
 def parse(parser: argparse.ArgumentParser, argv: list[str], without: Collection[str]) -> Options:
     """The Options, with every other flag as a further attribute."""
     flags = parser.parse_intermixed_args(argv)  # first without the file, so that --help works while that is broken
+    asks_for_frozen_tests = flags.frozen_tests  # in the file, it is only for those tasks that have a check
     defaulted = [name for name, value in vars(flags).items() if value is None]
     if "settings" not in without and (defaults := without_overridden(read_defaults(parser), flags.base_url)):
         parser.set_defaults(**defaults)
@@ -136,6 +139,8 @@ def parse(parser: argparse.ArgumentParser, argv: list[str], without: Collection[
 
     if conflict := find_conflict(flags):
         parser.error(conflict)
+    if asks_for_frozen_tests and flags.task and not flags.check:
+        parser.error("--frozen-tests needs --check")
     options = Options(**only_options(vars(flags)), settings=True, without=without, defaulted=defaulted)
     vars(options).update(vars(flags) | vars(options))
     return options

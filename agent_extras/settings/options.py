@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from agent import PATIENCE, Model, UsageError
@@ -38,6 +38,8 @@ class Options:
     max_steps: int | None = None  # by default 50, or 300 if the cost is the limit
     max_cost: float | None = None
     check: str | None = None
+    frozen_tests: bool = False
+    test_files: Sequence[str] = ()
     output_schema: str | Path | Json | None = None
 
     # More tools
@@ -56,7 +58,7 @@ class Options:
     defaulted: Collection[str] = ()  # names of options whose values come from config.toml
 
     def __post_init__(self) -> None:
-        for name in ("yes", "read_only", "sandbox", "direct", "flex", "web_search", "no_save", "settings"):
+        for name in (option.name for option in fields(Options) if option.type is bool):
             if not isinstance(getattr(self, name), bool):  # "no" would count as a yes
                 raise TypeError(f"{name} must be True or False.")
 
@@ -76,9 +78,12 @@ class Options:
         if self.check is not None and not self.check.strip():  # an unset variable must not switch the check off
             raise UsageError("The command of the check is empty.")
 
-        for name in ("allow", "allow_outside", "mcp_config"):
+        for name in ("allow", "allow_outside", "test_files", "mcp_config"):
             if isinstance(getattr(self, name), str | Path):
                 setattr(self, name, [getattr(self, name)])
+        for pattern in self.test_files:
+            if not is_pattern(pattern):
+                raise UsageError(f"{pattern!r} is no pattern for test files. Write it as in .gitignore: checks/*.sh")
 
     def names(self, option: str) -> bool:
         """Whether the person has given it for this run."""
@@ -86,3 +91,12 @@ class Options:
 
     def has(self, extra: str) -> bool:
         return extra not in self.without
+
+
+def is_pattern(text: object) -> bool:
+    import gitmatch
+
+    try:
+        return isinstance(text, str) and bool(gitmatch.pattern2regex(text))
+    except gitmatch.InvalidPatternError:
+        return False
