@@ -28,7 +28,11 @@ if WINDOWS:  # which ignores HOME
     HOME_VARIABLES |= {"USERPROFILE": "", "APPDATA": "AppData/Roaming", "LOCALAPPDATA": "AppData/Local"}
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "powershell: on Windows, its commands go to the real shell")
+    if WINDOWS:
+        config.pluginmanager.import_plugin("support.on_windows")
+
     # Under nohup or in the background these are ignored, which children would inherit, unlike a handler.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.drive import ROOT, cli, events_of, is_alive, make_repository, start, wait_until, written_pid
 from support.standin import call, calls, say, shell
+from support.systems import SIGHUP
 
 import tools
 from agent_extras.commands import logs_of
@@ -58,7 +59,7 @@ def test_a_timeout_leaves_no_process():
     wait_until(lambda: not is_alive(written_pid("a")) and not is_alive(written_pid("b")))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, SIGHUP])
 def test_a_signal_leaves_no_process(api, number):
     api.play(shell(TWO_SLEEPERS))
     process = start("-y", "--json", "go")

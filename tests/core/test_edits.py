@@ -1,5 +1,4 @@
 import os
-import resource
 import subprocess
 from pathlib import Path
 
@@ -106,6 +105,8 @@ def test_an_edit_that_would_do_harm_is_refused_with_the_cause(arrange, cause):
 
 
 def test_a_write_that_finds_no_room_leaves_the_old_content(api, either):
+    import resource
+
     FILE.write_text("old")
     api.play(call("edit_file", path="f", old="old", new="n" * 200_000), say("ok"))
     limit = (100_000, 100_000)  # to the writer, this is a disk that fills up

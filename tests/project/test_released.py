@@ -27,6 +27,7 @@ from support.drive import (
     written_pid,
 )
 from support.standin import call, calls, error, say, shell
+from support.systems import SIGHUP
 
 from agent import (
     Agent,
@@ -479,7 +480,7 @@ def test_the_exit_codes_without_a_key_a_task_to_undo_or_a_reader(api, monkeypatc
     assert (done.returncode, done.stdout) == (2, "")
 
 
-@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129)])
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (SIGHUP, 129)])
 def test_the_exit_codes_after_a_signal(api, number, code):
     api.play(shell("echo $$ > pid; sleep 30"))
     process = start("--json", "--yes", "go")

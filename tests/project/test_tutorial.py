@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.drive import RECORDED, ROOT, cli, is_alive, wait_until, written_pid
 from support.standin import Reply, call, calls, error, say, shell
+from support.systems import SIGHUP
 
 STAGES = sorted(ROOT.glob("docs/tutorial/stage[1-5]*.py"))
 ONE_FILE = ROOT / "docs/tutorial/stage6_agent.py"
@@ -133,7 +134,7 @@ def test_stage_6_holds_a_conversation_through_ctrl_c(api, terminal):
     assert "first" in api.requests[-1].text and "Half a reply" not in api.requests[-1].text
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGTERM, SIGHUP])
 def test_stage_6_ends_its_command_when_it_is_ended(api, terminal, number):
     api.play(shell(SLEEPER))
     screen = terminal("go", program=AGENT).answer("y", QUESTION)

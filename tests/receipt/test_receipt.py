@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,8 +10,6 @@ from support.undoing import Driver, do, open_session
 
 from agent_extras.receipt import Receipt, receipt_lines
 from agent_extras.undo.describing import count_lines
-
-pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from support.undoing import Driver, command_request
 from agent import UsageError
 from agent_extras.review.committing import PendingCommit, recorded_changes
 
-pytestmark = pytest.mark.skipif(not shutil.which("bash") or not shutil.which("git"), reason="needs bash and git")
+pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
 
 def git(*arguments):

@@ -1,6 +1,5 @@
 """/review drops the hunks that the person chooses, and undo, redo and /commit then know only the rest."""
 
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,8 +10,6 @@ from support.undoing import Person, do, open_session
 from agent import UsageError, text_of
 from agent_extras.session.keeping import walk_through
 from agent_extras.session.slash import slash_commands
-
-pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
 THREE_HUNKS = "sed -i 's/^1$/one/; s/^15$/fifteen/; s/^30$/thirty/' a"
 

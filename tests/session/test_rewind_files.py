@@ -2,7 +2,6 @@
 
 import copy
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -13,8 +12,6 @@ from support.undoing import NEED_ROOM, do, failing_after, no_room, open_session,
 from agent import UsageError, text_of
 from agent_extras.session.front_end import FrontEnd
 from agent_extras.undo import pruning
-
-pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
 
 def state_of(session):

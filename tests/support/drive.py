@@ -35,7 +35,7 @@ def cli(*arguments, piped=None, **options):
     """Run gemloop to its end. No run may show a traceback."""
     process = start(*arguments, **options | ({} if piped is None else {"stdin": subprocess.PIPE}))
     try:
-        out, err = (stream.decode() for stream in process.communicate(piped, timeout=150))
+        out, err = (stream.decode().replace(os.linesep, "\n") for stream in process.communicate(piped, timeout=150))
     finally:
         process.kill()
     assert "Traceback" not in err, err
@@ -51,7 +51,7 @@ def result_of(*arguments):
 
 
 def sh(command):
-    return subprocess.run(["bash", "-ec", command], check=True, capture_output=True, text=True).stdout
+    return subprocess.run(["bash", "-ec", command], check=True, capture_output=True, encoding="utf-8").stdout
 
 
 def write_setting(name, text, codec="utf-8"):
@@ -60,8 +60,13 @@ def write_setting(name, text, codec="utf-8"):
     file.write_bytes(text.encode(codec))
 
 
+def is_installed(program):
+    """A bash on Windows is WSL's or Git's, and sees other paths than we do."""
+    return bool(shutil.which(program)) and not (WINDOWS and program in ("bash", "sh"))
+
+
 def needs(*programs):
-    if missing := [program for program in programs if not shutil.which(program)]:
+    if missing := [program for program in programs if not is_installed(program)]:
         pytest.skip(f"needs {missing}")
 
 
@@ -71,9 +76,16 @@ def make_repository(exclude="nothing"):
     sh("git -c user.name=t -c user.email=t@example.com commit -qm one --allow-empty")
 
 
+def skip_if_posix_was_needed():
+    """small_shell.py leaves this note, in whichever process it ran."""
+    if WINDOWS and (note := Path(os.getenv("NEEDS_POSIX", ""))).is_file():
+        pytest.skip(note.read_text("utf-8"))
+
+
 def wait_until(condition, describe=lambda: "", seconds=40):
     deadline = time.monotonic() + seconds
     while not condition():
+        skip_if_posix_was_needed()
         assert time.monotonic() < deadline, f"It never happened.\n{describe()}"
         time.sleep(0.01)
 
@@ -86,6 +98,11 @@ def written_pid(name):
 
 def is_alive(pid):
     try:
+        if WINDOWS:  # where signal 0 is Ctrl-C
+            import _winapi
+
+            process = subprocess.Handle(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid))
+            return _winapi.WaitForSingleObject(process, 0) == _winapi.WAIT_TIMEOUT
         os.kill(pid, 0)
         return not Path("/proc").exists() or ") Z " not in Path(f"/proc/{pid}/stat").read_text()
     except OSError:
@@ -97,7 +114,7 @@ def tree(root="."):
     found = {}
     for path in Path(root).rglob("*"):
         content = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
-        found[str(path.relative_to(root))] = (path.lstat().st_mode, content)
+        found[path.relative_to(root).as_posix()] = (path.lstat().st_mode, content)
     return found
 
 

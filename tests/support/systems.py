@@ -2,12 +2,14 @@
 
 import ctypes
 import os
+import signal
 import sys
 
 import pytest
 
 WINDOWS = sys.platform == "win32"
 ROOT_USER = not WINDOWS and os.geteuid() == 0
+SIGHUP = getattr(signal, "SIGHUP", signal.SIGTERM)  # for a list of parameters, which Windows must be able to load
 
 
 def is_wine():

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import sys
-import termios
 import threading
 import time
 from pathlib import Path
@@ -216,6 +215,8 @@ def test_ctrl_c_held_down_shows_no_traceback(terminal, api, either, task):
 
 
 def test_after_ctrl_c_the_terminal_drops_no_output_and_is_left_as_it_was(terminal, api):
+    import termios
+
     def drops_output():
         return not termios.tcgetattr(screen.child.child_fd)[3] & termios.NOFLSH
 

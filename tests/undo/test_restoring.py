@@ -14,8 +14,6 @@ from support.undoing import Driver, command_request, do, edit_request, fresh, op
 from agent import UsageError
 from agent_extras.undo import diff_lines, pruning, scan, snapshots
 
-pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
-
 
 @pytest.fixture
 def driver():

@@ -1,0 +1,21 @@
+"""Run agent.py with small_shell.py for its shell: `python small_shell_start.py AGENT.PY ARGUMENTS`."""
+
+import os
+import runpy
+import sys
+
+SMALL_SHELL = [sys._base_executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "small_shell.py")]
+
+
+def small_shell_argv(command, root=None):
+    return [*SMALL_SHELL, command]
+
+
+if __name__ == "__main__":
+    del sys.argv[0]
+    sys.path[0] = os.path.dirname(os.path.abspath(sys.argv[0]))
+
+    import tools
+
+    tools.shell_argv = small_shell_argv
+    runpy.run_path(sys.argv[0], run_name="__main__")
