@@ -1,6 +1,6 @@
 """The package's way to run a command: its output is logged and tidied, and it is ended politely."""
 
-from agent_extras.commands.job import SERVER_ADVICE, LoggedJob, last_output, logs_of
+from agent_extras.commands.job import SERVER_ADVICE, LoggedJob, last_finding, last_output, logs_of
 from agent_extras.commands.output import last_state
 from agent_extras.commands.processes import end_processes, is_running, stop_command
 
@@ -9,6 +9,7 @@ __all__ = [
     "LoggedJob",
     "end_processes",
     "is_running",
+    "last_finding",
     "last_output",
     "last_state",
     "logs_of",

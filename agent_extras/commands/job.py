@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_extras.cancelling import POLL_SECONDS
+from agent_extras.commands.hidden_failures import Finding, ReportFilter, finding_for, watch_commands
 from agent_extras.commands.log import Log, chunks_of
 from agent_extras.commands.output import as_text
 from agent_extras.commands.processes import is_running, stop_command
@@ -20,6 +21,7 @@ from tools import PAGE_BYTES, Job, Launcher, Process, Workspace, scrub
 
 KEPT_BYTES = 2**20  # in memory, of each end of the output
 LOG_FOLDERS: weakref.WeakKeyDictionary[Workspace, Path] = weakref.WeakKeyDictionary()
+FINDINGS: weakref.WeakKeyDictionary[Workspace, dict[str, Finding]] = weakref.WeakKeyDictionary()
 
 BASH_ADVICE = "End a server's command with &."
 # PowerShell's own & makes a job, which dies with the shell that started it.
@@ -35,9 +37,16 @@ class LoggedJob(Job):
         from agent_extras.shell import variables_for  # slow to import, and many tasks run no command
 
         self.log = Log(logs_of(workspace) / f"command-{time.perf_counter_ns():016x}.log")  # the names sort by age
+        variables = variables_for(command, workspace)
         with suppress(OSError):  # on a full disk, the command may be the very one that makes room
             logs_of(workspace).mkdir(mode=0o700, exist_ok=True)  # something may have cleaned the temporary folder
             self.log.file.touch()
+            variables |= watch_commands(command, self.log.file.with_suffix(".sh"))
+
+        self.command = command
+        self.findings = FINDINGS.setdefault(workspace, {})
+        self.findings[command] = finding_for(command, None)  # until the shell has reported
+        self.without_report = ReportFilter(lambda report: self.findings.update({command: finding_for(command, report)}))
 
         self.size = 0
         self.last_written = time.monotonic()
@@ -47,7 +56,7 @@ class LoggedJob(Job):
         self.returned = threading.Event()
         self.left_running = False  # as the report found it
         self.is_handed_over = False  # to another process, which logs it from now on
-        super().__init__(command, workspace, launcher, **variables_for(command, workspace))
+        super().__init__(command, workspace, launcher, **variables)
 
     def start(self, argv: list[str], **setup: Any) -> Process:
         return start_process(argv, **setup)
@@ -61,6 +70,7 @@ class LoggedJob(Job):
             self.process.wait()  # to close its terminal any sooner would hang up on it
 
     def keep(self, chunk: bytes) -> None:
+        chunk = self.without_report(chunk)
         self.log.write(chunk)
         with self.keeping:
             self.last_written = time.monotonic()
@@ -104,7 +114,12 @@ class LoggedJob(Job):
             output += f" To stop it: {stop_command(self.process)}]"
         elif max(self.size, len(scrub(output).encode())) > PAGE_BYTES:
             output += f"\n[The output, up to 50 MB, for read_file or search: {self.log.file}]"
-        return f"{status}\n{output or '(no output)'}"
+        return f"{status}\n{output or '(no output)'}{self.hidden_failure()}"
+
+    def hidden_failure(self) -> str:
+        """A further line for the model, or ""."""
+        part = self.findings[self.command].failed_part if self.process.returncode == 0 else ""
+        return f"\n[But {part}. The 0 is only the last command's exit code.]" if part else ""
 
     def wait_for_output(self) -> bool:
         """Let the last output arrive, and tell whether something runs on. A server keeps the pipe open for good."""
@@ -127,6 +142,11 @@ def logs_of(workspace: Workspace) -> Path:
         weakref.finalize(workspace, shutil.rmtree, folder, ignore_errors=True)
         workspace.readable.append(folder)
     return LOG_FOLDERS[workspace]
+
+
+def last_finding(command: str, workspace: Workspace) -> Finding:
+    """About the work in this command's latest run."""
+    return FINDINGS.get(workspace, {}).get(command) or finding_for(command, None)
 
 
 def last_output(workspace: Workspace) -> str:

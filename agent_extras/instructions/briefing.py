@@ -1,4 +1,4 @@
-"""What the system instruction says of the model's situation: the date, the branch, and how commands run."""
+"""What the system instruction says of the model's situation: the date, the branch, its files, and how commands run."""
 
 import datetime
 import re
@@ -7,6 +7,7 @@ from pathlib import Path
 import tools
 from agent_extras.commands import SERVER_ADVICE
 from agent_extras.files.repositories import git_folder, read_control_file, repository_top
+from agent_extras.instructions.overview import overview
 
 BRANCH_PREFIX = "ref: refs/heads/"
 OLD_POWERSHELL = "This is Windows PowerShell 5.1, which has no && or ||. Write `a; if ($?) { b }`."
@@ -17,7 +18,7 @@ def briefing(root: Path) -> str:
     commands = f"Each command starts afresh: cd and variables do not last. {SERVER_ADVICE}"
     if Path(tools.shell_argv("", root)[0]).stem == "powershell":
         commands += f" {OLD_POWERSHELL}"
-    return "\n".join([situation(root), commands])
+    return "\n".join([situation(root), *overview(root), commands])
 
 
 def situation(root: Path) -> str:

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 
+from agent_extras.commands.hidden_failures import PASSED, Finding
 from agent_extras.undo import TaskChanges
 from tools import Json
 
@@ -13,18 +14,20 @@ class Receipt:
 
     def __init__(self) -> None:
         self.mutex = threading.Lock()
-        self.exit_codes: dict[str, int | None] = {}  # each command's last, in the order of those last runs
+        self.runs: dict[str, Json] = {}  # each command's last, in the order of those last runs
         self.failed_commands: list[str] = []
         self.failed_edits: set[str] = set()
         self.last_command = 0.0
         self.spent = 0.0
         self.price_is_known = True
 
-    def add_command(self, command: str, exit_code: int | None, by_model: bool = True) -> None:
+    def add_command(
+        self, command: str, exit_code: int | None, finding: Finding = PASSED, by_model: bool = True
+    ) -> None:
         """Once the command has ended and undo has recorded it. None means that it timed out."""
         with self.mutex:
-            self.exit_codes.pop(command, None)
-            self.exit_codes[command] = exit_code
+            self.runs.pop(command, None)
+            self.runs[command] = {"command": command, "exit_code": exit_code} | doubts(exit_code, finding)
             self.last_command = time.monotonic()
             if by_model and exit_code != 0:
                 self.failed_commands.append(command)
@@ -52,7 +55,7 @@ class Receipt:
         """Without `changes`, nothing is said about files."""
         with self.mutex:
             fields: Json = {
-                "commands": [{"command": command, "exit_code": code} for command, code in self.exit_codes.items()],
+                "commands": list(self.runs.values()),
                 "failed_commands": list(self.failed_commands),
                 "failed_edits": sorted(self.failed_edits),
                 "cost_usd": self.cost,
@@ -60,8 +63,15 @@ class Receipt:
             if changes is None:
                 return fields
 
-            changed_later = bool(self.exit_codes and changes.changes) and changes.last_change > self.last_command
+            changed_later = bool(self.runs and changes.changes) and changes.last_change > self.last_command
             return file_fields(changes) | {"changed_after_last_command": changed_later} | fields
+
+
+def doubts(exit_code: int | None, finding: Finding) -> Json:
+    """Further fields, where an exit code of 0 does not show that the work passed."""
+    if exit_code != 0 or finding.passed:
+        return {}
+    return {"outcome": "failed", "cause": finding.failed_part} if finding.is_failure else {"outcome": "unknown"}
 
 
 def file_fields(changes: TaskChanges) -> Json:

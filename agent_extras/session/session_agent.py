@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from agent import AFTER_A_REFUSAL, Agent, Event, Model, Notice, Reply, Result, ToolCall, ToolResult, Usage, observe
+from agent_extras.commands import last_finding
 from agent_extras.conversations import Conversation
 from agent_extras.conversations.provenance import Provenance
 from agent_extras.events import Events, Steer, abridge
@@ -341,7 +342,7 @@ class SessionAgent(Agent):
     def run_approved_command(self, command: str, timeout: float) -> str:
         call = ToolCall("approved", "run_command", {"command": command, "timeout": timeout})
         report = self.execute(call, Request("command", "Run a command", command, command=command))
-        self.records.accounts.receipt.add_command(command, getattr(report, "exit_code", 0), by_model=False)
+        self.note_command(command, report, by_model=False)
         return cast(str, report)
 
     def execute(self, call: ToolCall, approved: Request | None) -> object:
@@ -404,4 +405,8 @@ class SessionAgent(Agent):
             path = str(call.arguments.get("path"))
             (receipt.add_failed_edit if failed else receipt.add_edit)(path)
         elif record.ran and (call.name == "run_command" or (record.request and record.request.command)):
-            receipt.add_command(call.arguments["command"], getattr(record.value, "exit_code", 0))
+            self.note_command(call.arguments["command"], record.value)
+
+    def note_command(self, command: str, report: object, by_model: bool = True) -> None:
+        finding = last_finding(command, self.workspace)
+        self.records.accounts.receipt.add_command(command, getattr(report, "exit_code", 0), finding, by_model)
