@@ -31,11 +31,11 @@ class Rejected(ModelError):
         agent.workspace.seen.clear()
 
 
-class FieldRefused(ModelError):
-    """The model does not take a field of the request, which may be one that the request can do without."""
+class FieldRefused(InvalidRequest):
+    """The error names an optional field. If that was not sent, the word may only be quoted from an input."""
 
     def __init__(self, reason: str, field: str) -> None:
-        super().__init__(reason)
+        super().__init__(reason, suspects_media=True)
         self.field = field
 
 

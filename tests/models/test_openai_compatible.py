@@ -185,7 +185,9 @@ def test_what_cannot_pass_fails_at_once_with_the_cause(api, fault):
         refusal(400, "unknown variant, expected `text`"),
         refusal(404, "No endpoints found that support this input"),
         refusal(422, "Input should be a valid string"),
+        refusal(422, "Input should be a valid string, not ['display: flex', ...]"),
         refusal(500, "the model runner has stopped"),
+        refusal(500, "image input requires --mmproj"),
         Reply(body=b'data: {"error": {"message": "no projector"}}\n\n'),
     ],
 )

@@ -6,7 +6,16 @@ from contextlib import suppress
 
 from agent import ContextFull, Model, ModelError, TryAgain, text_of
 from agent_extras.history import is_input
-from agent_extras.models.faults import OUTPUT_CAP, Fault, FieldRefused, classify_fault, not_found, passing, refused
+from agent_extras.models.faults import (
+    MEDIA_WORD,
+    OUTPUT_CAP,
+    Fault,
+    FieldRefused,
+    classify_fault,
+    not_found,
+    passing,
+    refused,
+)
 from agent_extras.models.openai_compatible.chunks import CAPPED
 from agent_extras.models.openai_compatible.messages import fields_for
 from agent_extras.models.repairs import EmptyReply, InvalidRequest, Nudge, Repairable, Retry, leave_out_media
@@ -149,11 +158,11 @@ def classify_chat_fault(fault: Fault, provider: str, thinking: str | None) -> Mo
     if status != 429 and TOO_LONG.search(fault.message):
         fault.code = "context_length_exceeded"
 
-    if advice := advice_on_settings(fault.message, thinking):  # some servers report these as their own failure
+    if status not in (429, 503) and (advice := advice_on_settings(fault.message, thinking)):  # some come as a 500
         return ModelError(f"{refused(fault)} {advice}")
 
     verdict = classify_fault(fault)
-    if isinstance(verdict, ContextFull | FieldRefused):
+    if isinstance(verdict, ContextFull) or (isinstance(verdict, FieldRefused) and verdict.field == "cache_control"):
         return verdict
     if isinstance(verdict, TryAgain):
         return ServerError(str(verdict), verdict.wait, verdict.tries) if status in (None, 500, 502) else verdict
@@ -166,7 +175,7 @@ def classify_chat_fault(fault: Fault, provider: str, thinking: str | None) -> Mo
 
 def advice_on_settings(said: str, thinking: str | None) -> str:
     """For an error that no further try, and no change to the history, would get past."""
-    if SERVER_FLAG.search(said):
+    if SERVER_FLAG.search(said) and not MEDIA_WORD.search(said):  # an image can be left out instead
         return "Start the server again with what it asks for."
     if SETTING.search(said):
         return "Check the model and the settings."
