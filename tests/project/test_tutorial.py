@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pytest
 from support.drive import RECORDED, ROOT, cli, is_alive, wait_until, written_pid
+from support.recordings import RECORDINGS
 from support.standin import Reply, call, calls, error, say, shell
 from support.systems import SIGHUP
 
 STAGES = sorted(ROOT.glob("docs/tutorial/stage[1-5]*.py"))
 ONE_FILE = ROOT / "docs/tutorial/stage6_agent.py"
 AGENT = [sys.executable, str(ONE_FILE)]
-RECORDINGS = sorted([*RECORDED.glob("gemini/*.sse"), *RECORDED.glob("gemini/4*.json")])
+RECORDED_FILES = [RECORDED / "gemini" / name for name in RECORDINGS if RECORDED.exists()]
 QUESTION = "Allow? [y/N]"
 SLEEPER = "sleep 60 & echo $! > pid; wait"
 
@@ -218,7 +219,7 @@ def test_stage_6_tells_the_model_what_went_wrong_with_a_call(api, one_file):
     assert kinds == [*["ValueError"] * 3, "UnicodeDecodeError", "KeyError", "KeyError", "(no output)"]
 
 
-@pytest.mark.parametrize("file", RECORDINGS, ids=lambda file: file.name)
+@pytest.mark.parametrize("file", RECORDED_FILES, ids=lambda file: file.name)
 def test_stage_6_on_each_recording(api, one_file, capsys, file):
     status = int(file.name[:3]) if file.name[0].isdigit() else 200
     api.play(Reply(status=status, body=file.read_bytes()), say("ok"))
