@@ -1,6 +1,7 @@
 """A receipt as people read it. It is made from the result's fields alone, so a replayed trace shows the same."""
 
 from agent_extras.undo.changes import KINDS, FileDiff, on_one_line, some_of, summary_lines
+from agent_extras.undo.reports import BETWEEN_CALLS, IN_THE_BACKGROUND
 from tools import Json
 
 # The answer stands above the receipt, and should still be on the screen.
@@ -18,6 +19,8 @@ def file_lines(fields: Json) -> list[str]:
     if "deleted" not in fields:
         return older_file_lines(fields.get("changed_files", []), counts)
 
+    # A plain move has counts under both of its paths, as a whole file removed and added. They are not shown.
+    counts = {path: count for path, count in counts.items() if fields["moved"].get(path) not in counts}
     not_undoable = set(fields["not_undoable"])
     repositories = changed_repositories(fields)
     diffs = [
@@ -56,9 +59,16 @@ def caveats(fields: Json) -> list[str]:
     if meanwhile := fields.get("changed_between_calls"):
         lines.append(f"changed between calls: {some_of(meanwhile, 3)}")
 
+    reasons = fields.get("changes_unknown_because", [])
+    if reasons and set(reasons) <= {IN_THE_BACKGROUND, BETWEEN_CALLS}:  # every call was watched all the same
+        known = (
+            [] if any(fields.get(name) for name in ("changed_files", *KINDS)) else ["its calls changed no watched file"]
+        )
+        if IN_THE_BACKGROUND in reasons:
+            known.append("a process in the background is still running, and may change files")
+        return [*lines, "; ".join(known)] if known else lines
     if not fields.get("changes_known", True):
-        reasons = "; ".join(fields.get("changes_unknown_because", []))
-        return [*lines, "what commands changed here is not known" + (reasons and f": {reasons}")]
+        return [*lines, "what commands changed here is not known" + (f": {'; '.join(reasons)}" if reasons else "")]
 
     has_changes = lines or any(fields.get(name) for name in ("changed_files", *KINDS))
     if has_changes or "changed_files" not in fields:

@@ -6,9 +6,11 @@ whoever next uses the store finishes its record.
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import BinaryIO
 
 from agent_extras.undo.snapshots import Snapshot
@@ -25,47 +27,70 @@ class Call:
     began: int = 0  # by the disk's clock, with which files are stamped
     stream: BinaryIO | None = None
 
+    announced_at: int = 0  # by the system's clock, which is fine enough to put calls in order
+    claims_offset: int = 0  # where in its file the claims begin that it has not read
+    not_its_own: set[str] = field(default_factory=set)  # left-out paths that another call's edit has changed
+
     def announce(self, store: Store, before_as_json: bytes) -> None:
-        """Put the call on record. On a full disk an empty file may be all that remains, and that still tells of it."""
+        """Put the call on record. On a full disk the file stays empty, which still shows that a call ran."""
         self.stream = open_private(store.folder / "running" / f"{self.task.id}-{os.urandom(4).hex()}")
         lock(self.stream, wait=False)
         self.began = os.fstat(self.stream.fileno()).st_mtime_ns
+        self.announced_at = time.time_ns()
 
-        heading = json.dumps({"title": self.task.title, "head": self.task.head, "paths": self.paths})
+        heading = {"title": self.task.title, "head": self.task.head, "paths": self.paths, "at": self.announced_at}
         try:
-            write_all(self.stream, heading.encode() + b"\n" + before_as_json)
+            write_all(self.stream, json.dumps(heading).encode() + b"\n")
+            write_all(self.stream, before_as_json)
+            self.claims_offset = self.stream.tell()
         except OSError:
             self.stream.truncate(0)
             raise
 
     def unlock(self) -> None:
-        """Its file stays, for whoever can finish the record."""
+        """Leave the file in place, so that any session can finish the record from it."""
         if self.stream:
             self.stream.close()
 
     def close(self) -> None:
-        """The call did not run, or its task's record now has all that it did."""
+        """Remove the file, once the task's record has the call's changes or the call did not run."""
         self.unlock()
         if self.stream:
             with suppress(OSError):
                 os.unlink(self.stream.name)
 
     def join(self, earlier: "Call") -> None:
-        """Calls that overlap start from the same state, so that half of one's work never passes for an original."""
+        """Take over a running call's starting state. Otherwise its half-done work would count as the original."""
         self.began = min(self.began, earlier.began)
         for path, change in differences(earlier.before, self.before).items():
             if earlier.paths is None or path in earlier.paths:
                 self.start_from(path, change.before)
 
-    def start_from(self, path: str, state: State | None) -> None:
-        if not state:
-            self.before.pop(path, None)
-        elif self.paths is None or path in self.paths:
+    def start_from(self, path: str, state: State | None) -> bool:
+        """Take another call's result as this call's starting state. Returns False if this call does not watch it."""
+        if self.paths is not None and path not in self.paths:
+            return False
+
+        # An edit stores its file even where a command's look leaves it out, and the two states cannot be compared.
+        places = [str(parent) for parent in PurePosixPath(path).parents]
+        if self.paths is None and state and state.is_blob:
+            places.append(path)
+        if left_out := {place for place in places if place in self.before and self.before[place].left_out}:
+            self.not_its_own |= left_out
+            return False
+
+        if state:
             self.before[path] = state
+        else:
+            self.before.pop(path, None)
+        return True
 
     def changes(self, after: Snapshot) -> dict[str, Transition]:
-        """What differs from the start, but for new caches, which are nobody's work."""
-        changes = differences(self.before, after.states)
+        """What differs from the start. A new cache is nobody's work, and does not count."""
+        changes = after.changes_since(self.before)
+        for path in self.not_its_own & changes.keys() & after.states.keys():
+            if after.states[path].left_out:
+                del changes[path]
         moved = {before.content for before, _ in changes.values() if before}
 
         def is_new_cache(state: State | None) -> bool:
@@ -78,11 +103,28 @@ class Call:
         old_contents = {
             state.content
             for path, (_, state) in changes.items()
-            if state and state.is_blob and after.scan.found[path].st_mtime_ns < self.began
+            if state and state.is_blob and after.written_at(path) < self.began
         }
         if not old_contents:
             return set()
         return old_contents - {state.content for state in self.before.values()} - {EMPTY}
+
+
+class Encoder:
+    """Gives starting states as two lines of JSON: an earlier look, and what differs from it.
+
+    Among many files, to encode all the states takes as long as to look at them.
+    """
+
+    def __init__(self) -> None:
+        self.base: States = {}
+        self.line = b"{}"
+
+    def encode(self, states: States) -> bytes:
+        changes = differences(self.base, states)
+        if len(changes) * 10 > len(states):
+            self.base, self.line, changes = states, json.dumps(states, check_circular=False).encode(), {}
+        return self.line + b"\n" + json.dumps({path: after for path, (_, after) in changes.items()}).encode()
 
 
 def others_calls(store: Store, own: list[Call]) -> list[str]:
@@ -111,7 +153,13 @@ def abandoned_calls(store: Store, own: list[Call]) -> Iterator[tuple[Call, bool]
 def read_announcement(call: Call, stream: BinaryIO) -> bool:
     stream.seek(0)
     try:
-        record, states = map(json.loads, stream.read().split(b"\n"))
+        heading, *lines = stream.read().split(b"\n")
+        record, states = json.loads(heading), json.loads(lines[0])
+        if "at" in record:  # format 2 has neither this field nor further lines
+            states |= json.loads(lines[1])
+            call.announced_at = record["at"]
+        call.claims_offset = sum(len(line) + 1 for line in [heading, *lines[:2]])
+
         before = {path: state for path, fields in states.items() if (state := state_from_json(fields))}
         call.task.title, call.task.head = record["title"], record["head"]
         call.paths, call.before = record["paths"], before

@@ -19,7 +19,7 @@ class FileDiff:
     kind: Kind
     path: str  # a folder's ends in a slash
     old_path: str | None = None  # of a move
-    counts: tuple[int, int] | None = None  # lines added and removed, if it is text
+    counts: tuple[int, int] | None = None  # lines added and removed, if it is text and was not just moved
     modes: tuple[int, int] | None = None  # the permissions before and after, if they differ
     text: str | None = None  # a unified diff; None for what is binary or large, or if none was asked for
     covered: bool = True  # False if undo cannot take it back
@@ -27,7 +27,7 @@ class FileDiff:
     def summary(self) -> str:
         """Such as "edited calc.py +1 -1"."""
         line = f"{self.kind} {self.old_path} → {self.path}" if self.old_path else f"{self.kind} {self.path}"
-        if self.counts and self.kind != "moved":
+        if self.counts:
             line += " +{} -{}".format(*self.counts)
         if self.modes:
             line += " (mode {:o} to {:o})".format(*self.modes)
@@ -89,7 +89,7 @@ def diff_lines(diffs: Sequence[FileDiff]) -> Iterator[tuple[str, str]]:
     yield from summary_lines(diffs)
 
     for diff in in_reading_order(diffs):
-        if diff.kind == "moved" or diff.text == "" or diff.path.endswith("/"):
+        if (diff.kind == "moved" and not diff.text) or diff.text == "" or diff.path.endswith("/"):
             continue
 
         yield "", ""
@@ -103,5 +103,5 @@ def some_of(paths: Sequence[str], most: int = 8) -> str:
 
 
 def on_one_line(text: str) -> str:
-    """A file's name may hold a line break, and must not pass for a further line."""
+    """Escape line breaks, or a file's name could fake a line of the receipt."""
     return printable(text, exact=True).replace("\n", "\\n")

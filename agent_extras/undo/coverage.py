@@ -4,11 +4,12 @@ from pathlib import Path
 
 from agent_extras.folders import state_folder
 from agent_extras.undo.snapshots import Snapshot
-from agent_extras.undo.states import LeftOut
+from agent_extras.undo.spelling import as_on_disk
+from agent_extras.undo.states import SIZE, LeftOut
 
 
 def covers(root: Path, file: Path) -> bool:
-    return file.is_relative_to(root) and ".git" not in file.relative_to(root).parts
+    return file.is_relative_to(root) and ".git" not in as_on_disk(root, file.relative_to(root).as_posix()).split("/")
 
 
 def at_risk(snapshot: Snapshot) -> list[str]:
@@ -17,8 +18,7 @@ def at_risk(snapshot: Snapshot) -> list[str]:
     states.pop(".git", None)
 
     def importance(path: str) -> tuple[bool, bool, int, str]:
-        status = snapshot.scan.found.get(path)
-        size = status.st_size if status else 0
+        size = snapshot.stamps[path][SIZE] if path in snapshot.stamps else 0
         return (states[path].left_out is LeftOut.REPOSITORY, not states[path].is_folder, -size, path)
 
     return sorted(states, key=importance)

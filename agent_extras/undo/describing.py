@@ -6,9 +6,10 @@ from collections import Counter, defaultdict
 
 from agent_extras.files.diffs import unified_diff
 from agent_extras.files.text import decode
-from agent_extras.undo.changes import FileDiff, Kind, in_reading_order, pair_moves, some_of
+from agent_extras.undo.changes import FileDiff, Kind, in_reading_order, some_of
+from agent_extras.undo.moves import has_content, moves_in
 from agent_extras.undo.reports import FileVersion, TaskChanges
-from agent_extras.undo.states import EMPTY, LeftOut, State, States, Transition, in_sight
+from agent_extras.undo.states import LeftOut, State, States, Transition, in_sight
 from agent_extras.undo.store import Store
 from agent_extras.undo.tasks import TaskRecord
 
@@ -19,10 +20,10 @@ MOST_LINES_ALIGNED = 20_000
 
 def task_changes(store: Store, task: TaskRecord) -> TaskChanges:
     seen = in_sight(task.paths)
-    counts = line_counts(store, seen)
     changes = describe(store, seen)
+    counts = line_counts(store, seen, changes)
     for change in changes:
-        change.counts = counts.get(change.path)
+        change.counts = None if change.old_path in counts else counts.get(change.path)
 
     unknown = sorted(task.unknown)
     if locked := sorted(path + "/" for path, (_, after) in seen.items() if after and after.is_unreadable_folder):
@@ -38,33 +39,12 @@ def unwatched_folders(states: States) -> list[str]:
     return sorted(path for path, state in states.items() if state.left_out not in harmless and state.is_folder)
 
 
-def moves_in(changes: dict[str, Transition]) -> dict[str, str]:
-    """The old path for each new one."""
-    deleted = {}
-    created = {}
-    for path, (before, after) in changes.items():
-        if before and before.content and not has_content(after):
-            deleted[path] = identity(path, before)
-        elif after and after.content and not has_content(before):
-            created[path] = identity(path, after)
-    return pair_moves(deleted, created)
-
-
-def identity(path: str, state: State) -> tuple[str, str]:
-    """All empty files are alike, so only its name shows that one was moved."""
-    return state.identity, posixpath.basename(path) if state.content == EMPTY else ""
-
-
-def has_content(state: State | None) -> bool:
-    return bool(state and state.content)
-
-
 def is_file(change: Transition) -> bool:
     return any(state and not state.is_folder for state in change)
 
 
 def describe(store: Store, changes: dict[str, Transition]) -> list[FileDiff]:
-    moves = moves_in(changes)
+    moves = moves_in(store, changes)
     moved_away = set(moves.values())
     parents = {posixpath.dirname(path) for path in changes}
     diffs = []
@@ -125,9 +105,26 @@ def contents_of(store: Store, change: Transition) -> tuple[bytes, bytes] | None:
     return None if before is None or after is None else (before, after)
 
 
-def line_counts(store: Store, changes: dict[str, Transition]) -> dict[str, tuple[int, int]]:
+def with_edited_moves_joined(changes: dict[str, Transition], diffs: list[FileDiff]) -> dict[str, Transition]:
+    """A file that was moved and edited gets one entry, under its new path, so that only its edits count."""
+    joined = dict(changes)
+    for diff in diffs:
+        if diff.old_path in changes and diff.path in changes:
+            before, after = changes[diff.old_path].before, changes[diff.path].after
+            if before and after and before.content != after.content:
+                del joined[diff.old_path]
+                joined[diff.path] = Transition(before, after)
+    return joined
+
+
+def line_counts(store: Store, changes: dict[str, Transition], diffs: list[FileDiff]) -> dict[str, tuple[int, int]]:
+    changes = with_edited_moves_joined(changes, diffs)
+    first = set(sorted(path for path, change in changes.items() if is_file(change))[:FILES_COUNTED])
+    # If only the new path of a plain move had counts, it would look like an edited one.
+    first -= {diff.path for diff in diffs if diff.old_path in changes and diff.old_path not in first}
+
     counts = {}
-    for path in sorted(path for path, change in changes.items() if is_file(change))[:FILES_COUNTED]:
+    for path in sorted(first):
         contents = contents_of(store, changes[path])
         if contents and not any(b"\0" in data[:8000] for data in contents):
             counts[path] = count_lines(*contents)
@@ -160,9 +157,10 @@ def count_common(old: list[bytes], new: list[bytes]) -> int:
 
 def describe_with_text(store: Store, changes: dict[str, Transition]) -> list[FileDiff]:
     diffs = describe(store, in_sight(changes))
+    changes = with_edited_moves_joined(changes, diffs)
     for diff in diffs:
-        if diff.kind == "moved" or diff.path not in changes:
-            continue
+        if diff.old_path in changes or diff.path not in changes:
+            continue  # a plain move, or a folder
 
         contents = contents_of(store, changes[diff.path])
         if contents and all(len(data) <= LARGEST_DIFFED and decode(data) for data in contents):

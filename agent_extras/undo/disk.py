@@ -1,17 +1,25 @@
-"""The small looks at and writes to the workspace that restoring is made of."""
+"""The file operations that restoring is made of."""
 
 import itertools
 import os
 import stat
 import sys
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
+from agent_extras.undo import databases
+from agent_extras.undo.spelling import as_on_disk
 from agent_extras.undo.states import State, blob_id, content_of, is_behind_link, left_out_state, status_of
 
 LARGEST_BLOB = 500_000_000  # an edit's file is stored whatever its size, but no tool edits one as large as this
 LONGEST_STEM = 200  # bytes; most disks allow 255 for the whole name
+
+
+class Step(NamedTuple):
+    expected: State | None  # what should be there now
+    wanted: State | None
 
 
 def holds(file: Path, state: State) -> bool:
@@ -54,14 +62,50 @@ def write_draft(draft: Path, state: State, data: bytes, replaced: os.stat_result
     draft.chmod(stat.S_IMODE(state.mode))
 
 
-def kept_name(path: str, number: int = 1) -> str:
-    """config.kept.yml, then config.kept-2.yml. The ending stays, and with it the rules for ignoring and for secrets."""
+def allow_removal(file: Path) -> None:
+    """Windows neither removes nor replaces a read-only file."""
+    if sys.platform == "win32" and not file.is_symlink():
+        with suppress(OSError):
+            file.chmod(stat.S_IREAD | stat.S_IWRITE)
+
+
+def unlink(file: Path) -> None:
+    allow_removal(file)
+    file.unlink(missing_ok=True)
+
+
+def move(source: Path, target: Path) -> None:
+    """A database takes its side files along."""
+    sides = databases.sides_of(source) if databases.is_database(source) else []
+    for ending in ("", *sides):
+        os.rename(f"{source}{ending}", f"{target}{ending}")
+
+
+def respell(root: Path, path: str) -> None:
+    """Give a file this spelling of its name."""
+    now = as_on_disk(root, path)
+    if os.path.basename(now) == os.path.basename(path):
+        return
+
+    os.rename(root / now, root / path)
+    if as_on_disk(root, path) == now:  # Linux does nothing if it takes both names for one
+        detour = root / free_name(root, path)
+        os.rename(root / now, detour)
+        os.rename(detour, root / path)
+
+
+def kept_names(path: str) -> Iterator[str]:
+    """config.kept.yml, config.kept-2.yml and so on. The ending stays, so rules for ignoring and secrets still match."""
     place = PurePosixPath(path)
-    stem = os.fsdecode(os.fsencode(place.stem)[:LONGEST_STEM])
-    label = "kept" if number == 1 else f"kept-{number}"
-    return str(place.with_name(f"{stem}.{label}{place.suffix[:20]}"))
+    # SQLite would take dev.kept.db-wal for the log of dev.kept.db.
+    stem, suffix = (place.name, "") if databases.main_of(path) else (place.stem, place.suffix[:20])
+    stem = os.fsdecode(os.fsencode(stem)[:LONGEST_STEM])
+    for number in itertools.count(1):
+        yield str(place.with_name(f"{stem}.kept{suffix}" if number == 1 else f"{stem}.kept-{number}{suffix}"))
 
 
 def free_name(root: Path, path: str, taken: Container[str] = ()) -> str:
-    names = (kept_name(path, number) for number in itertools.count(1))
-    return next(name for name in names if name not in taken and not os.path.lexists(root / name))
+    def is_free(name: str) -> bool:
+        return name not in taken and not os.path.lexists(root / name) and not databases.sides_of(root / name)
+
+    return next(filter(is_free, kept_names(path)))

@@ -2,19 +2,21 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from agent import UsageError
-from agent_extras.undo.changes import FileDiff, some_of
+from agent_extras.undo import recovering
+from agent_extras.undo.changes import FileDiff, on_one_line, some_of
 from agent_extras.undo.describing import describe_with_text, is_file, version_of
 from agent_extras.undo.ledger import Ledger, despite_interrupt
 from agent_extras.undo.pruning import adopt_git_store, oldest_id_kept
 from agent_extras.undo.recorder import head_of
-from agent_extras.undo.reports import Action, Agrees, BeforeAndAfter, Outcome
-from agent_extras.undo.reversing import is_at_or_below, left_to_undo, redo_task, select, undo_task
+from agent_extras.undo.reports import Action, Agrees, BeforeAndAfter, Outcome, Recovery
+from agent_extras.undo.reversing import is_at_or_below, left_to_undo, left_to_undo_at, redo_task, select, undo_task
+from agent_extras.undo.spelling import as_on_disk
 from agent_extras.undo.states import Transition, in_sight
 from agent_extras.undo.tasks import TaskRecord
 
@@ -24,8 +26,11 @@ T = TypeVar("T")
 
 
 class History:
-    def __init__(self, ledger: Ledger) -> None:
+    """With `among`, it sees only the tasks of these IDs."""
+
+    def __init__(self, ledger: Ledger, among: Collection[str] | None = None) -> None:
         self.ledger = ledger
+        self.among = among
         self.root = ledger.root
 
     def undo(self, *paths: str | Path, agrees: Agrees) -> Outcome:
@@ -45,8 +50,35 @@ class History:
             return earlier
         return outcome
 
+    def undo_own(self, *paths: str | Path, own_ids: Collection[str], agrees: Agrees) -> Outcome:
+        """Like `undo`, but a task that is not among these needs a yes. After a no, the latest of these is offered."""
+        own = History(self.ledger, own_ids)
+        tasks = self.load(self.shares_of(self.places_of(paths)))
+        others = [task for task in tasks if task.id not in own_ids]
+        if not others:
+            return own.undo(*paths, agrees=agrees)
+
+        offered = own.load(own.shares_of(self.places_of(paths)))
+        question = f"That would take back another session's task, {titles(others)}."
+        if offered:
+            question += f" Say no to be offered this session's own, {titles(offered)}."
+        if agrees(f"{question}\nTake back the other session's?"):
+            return History(self.ledger, {*own_ids, *(task.id for task in others)}).undo(*paths, agrees=agrees)
+        if offered and agrees(f"Take back this session's {titles(offered)} instead?"):
+            return own.undo(*paths, agrees=agrees)
+
+        note = "Nothing was changed: the last task is another session's. gemloop --undo takes it back without asking."
+        return Outcome("undo", "declined", others[-1].title, others[-1].id, notes=[note])
+
+    def shares_of(self, places: list[str]) -> dict[str, list[str]]:
+        """The tasks that an undo of these places would concern, each with its places. No places mean the last task."""
+        if places:
+            return self.find(lambda tasks: last_to_change(tasks, places)) or {}
+        last = self.find(next_to_undo)
+        return {last.id: []} if last else {}
+
     def undo_places(self, places: list[str], agrees: Agrees) -> Outcome:
-        shares = self.find(lambda tasks: last_to_change(tasks, places)) or {}
+        shares = self.shares_of(places)
         unchanged = [place for place in places if not any(place in share for share in shares.values())]
         if not shares:
             return Outcome("undo", "nothing", notes=[f"No task that can be undone has changed {some_of(places)}."])
@@ -78,14 +110,43 @@ class History:
         return combined(self.redo_tasks([task.id for task in tasks], tasks[0].last_undone_at, agrees=agrees))
 
     def undo_tasks(self, ids: Iterable[str], *, agrees: Agrees) -> list[Outcome]:
-        """Newest first. Those that changed nothing, or are undone already, are passed over."""
-        tasks = [task for task in reversed(self.load(ids)) if is_undoable(task)]
-        return self.carry_out("undo", tasks, agrees, lambda task: undo_task(self.ledger, task))
+        """For a rewind, newest first. Those that changed nothing, or are undone already, are passed over."""
+        tasks = [task for task in reversed(self.load(ids)) if is_undoable(task) or task.rewound]
+        outcomes = self.carry_out("undo", tasks, agrees, self.rewind_task)
+        for outcome in [outcome for outcome in outcomes if outcome.recoverable][:-1]:
+            outcome.recoverable = False  # to say so once is enough
+        return outcomes
+
+    def rewind_task(self, task: TaskRecord) -> Outcome:
+        """If a rewind was killed after undoing this task, this one takes that over, so that its reversal redoes it."""
+        when = time.time_ns()
+        task.taken_back |= {path: when for path, at in task.taken_back.items() if at == task.rewound}
+        task.rewound = when
+        if is_undoable(task):
+            return undo_task(self.ledger, task, when=when)
+
+        task.undone = when
+        self.ledger.save(task)
+        restored = sorted(path for path, at in task.taken_back.items() if at == when and path not in task.untouched)
+        return Outcome("undo", "done", task.title, task.id, restored)
 
     def redo_tasks(self, ids: Iterable[str], since: int, *, agrees: Agrees) -> list[Outcome]:
         """Oldest first. What was undone before that time, in nanoseconds, stays undone."""
         tasks = [task for task in self.load(ids) if task.last_undone_at and task.last_undone_at >= since]
         return self.carry_out("redo", tasks, agrees, lambda task: redo_task(self.ledger, task, since))
+
+    def recover(self, *paths: str | Path) -> Recovery:
+        """Without paths, list what can be recovered."""
+        places = [self.place_of(path, follows_links=False) for path in paths]
+        if not os.path.isdir(self.ledger.store.folder):
+            return Recovery(skipped=dict.fromkeys(places, recovering.NO_VERSION))
+
+        with self.ledger.opened():
+            if not places:
+                return recovering.listing(self.ledger)
+            if self.ledger.has_running_calls():  # or the files would be put down to that call
+                return Recovery(skipped=dict.fromkeys(places, "a call is still running in this workspace"))
+            return recovering.recover(self.ledger, places)
 
     def last_undone(self) -> list[TaskRecord]:
         """The tasks that a redo would concern. An undo of paths can span several."""
@@ -127,7 +188,7 @@ class History:
             return None
         with self.ledger.opened():
             adopt_git_store(self.ledger)
-            return choose(self.ledger.newest_first())
+            return choose(task for task in self.ledger.newest_first() if self.among is None or task.id in self.among)
 
     def load(self, ids: Iterable[str]) -> list[TaskRecord]:
         """Oldest first."""
@@ -139,7 +200,7 @@ class History:
         """Paths as a person types them, in the form that the records use."""
         return [self.place_of(path) for path in paths]
 
-    def place_of(self, path: str | Path) -> str:
+    def place_of(self, path: str | Path, follows_links: bool = True) -> str:
         if path == "" or "\0" in str(path):
             raise UsageError("A path cannot be empty, or hold a null character.")
 
@@ -148,25 +209,17 @@ class History:
         if not files:
             raise UsageError(f"{path} is outside the workspace.")
 
-        # A link stands for what it leads to, unless a task has changed the link itself.
+        # A link stands for its target, and a spelling for the disk's, unless a task has changed the path as typed.
         place, real_place = (file.relative_to(self.root).as_posix() for file in (files[0], files[-1]))
-        if place != real_place and not self.find(lambda tasks: last_to_change(tasks, [place])):
-            return real_place
-        return place
+        real_place = as_on_disk(self.root, real_place)
+        return real_place if follows_links and place != real_place and not self.shares_of([place]) else place
 
     def diff(self, paths: Sequence[str | Path] = (), task_ids: Iterable[str] | None = None) -> list[FileDiff]:
         """The net effect of these tasks, less what has been undone. Without IDs, it is what `undo` would take back."""
         places = self.places_of(paths)
-        if task_ids is not None:
-            shares: dict[str, list[str]] = {task_id: [] for task_id in task_ids}
-        elif places:
-            shares = self.find(lambda tasks: last_to_change(tasks, places)) or {}
-        else:
-            last = self.find(next_to_undo)
-            shares = {last.id: []} if last else {}
-
+        shares = self.shares_of(places) if task_ids is None else {task_id: [] for task_id in task_ids}
         changes = self.net_changes(shares)
-        return describe_with_text(self.ledger.store, select(changes, places) if places else changes)
+        return describe_with_text(self.ledger.store, select(self.ledger.store, changes, places) if places else changes)
 
     def versions(self, task_ids: Iterable[str]) -> dict[str, BeforeAndAfter]:
         changes = in_sight(self.net_changes({task_id: [] for task_id in task_ids}))
@@ -180,9 +233,13 @@ class History:
         """`shares` maps each task's ID to the places that count, or to an empty list if all do."""
         net = TaskRecord("0", "")
         for task in self.load(shares):
-            for path, change in left_to_undo(task, shares[task.id]).items():
+            for path, change in left_to_undo_at(self.ledger.store, task, shares[task.id]).items():
                 net.add(path, change)
         return net.paths
+
+
+def titles(tasks: list[TaskRecord]) -> str:
+    return on_one_line(some_of([f'"{task.title}"' for task in tasks], 3))
 
 
 def is_undoable(task: TaskRecord) -> bool:

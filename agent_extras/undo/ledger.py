@@ -1,20 +1,21 @@
-"""A workspace's tasks and snapshots as one session sees them: what is on disk, and what a full disk has kept off it."""
+"""One session's view of the store: the saved tasks and snapshots, and the tasks that it could not save yet."""
 
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from agent import UsageError
-from agent_extras.undo import tasks
+from agent_extras.undo import claims, tasks
 from agent_extras.undo.calls import Call, abandoned_calls, others_calls
 from agent_extras.undo.scan import CannotWatch, Scanner
 from agent_extras.undo.snapshots import Capture, Index, Snapshot
 from agent_extras.undo.states import Transition
 from agent_extras.undo.store import Store
 from agent_extras.undo.tasks import TaskRecord
+from agent_extras.undo.trash import Trash
 
 NOT_RECORDED = "a call ran while the undo store could not be written"
 
@@ -26,8 +27,10 @@ class Ledger:
         self.root = root
         self.store = Store(root)
         self.index = Index(self.store)
+        self.trash = Trash(self.store)
         self.scanner = Scanner(root)
         self.mutex = threading.RLock()
+        self.is_open = False
         self.running: list[Call] = []  # several, if sub-agents are at work
         self.unsaved: dict[str, TaskRecord] = {}
         self.unsaved_calls: list[Call] = []  # their files stay, so that a later process can finish the record
@@ -35,23 +38,34 @@ class Ledger:
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Exclusive use of the store, with its records brought up to date."""
-        with self.mutex, self.store.locked():
-            self.forget_what_others_finished()
-            self.flush()
-            with suppress(OSError, UsageError):  # a damaged record is reported to whoever tries to undo it
-                for call, start_is_known in abandoned_calls(self.store, self.running + self.unsaved_calls):
-                    self.recover(call, start_is_known)
+        with self.mutex, ExitStack() as stack:
+            if not self.is_open:  # a thread that holds the lock already would wait for itself
+                stack.enter_context(self.store.locked())
+                stack.callback(setattr, self, "is_open", False)
+                self.is_open = True
+                self.catch_up()
             yield
 
+    def catch_up(self) -> None:
+        self.forget_what_others_finished()
+        self.flush()
+        with suppress(OSError, UsageError):  # a damaged record is reported to whoever tries to undo it
+            for call, start_is_known in abandoned_calls(self.store, self.running + self.unsaved_calls):
+                self.recover(call, start_is_known)
+
     def forget_what_others_finished(self) -> None:
-        """Another session may have recovered a call that this one could not save, and have undone it since."""
+        """Drop an unsaved task if another session has finished its record. That one may even have undone it."""
         for call in self.unsaved_calls.copy():
             if call.stream and not os.path.exists(call.stream.name):
                 self.unsaved_calls.remove(call)
                 self.unsaved.pop(call.task.id, None)
 
     def has_running_calls(self) -> bool:
-        return bool(self.running or others_calls(self.store, self.unsaved_calls))
+        return bool(self.running or self.others_calls())
+
+    def others_calls(self) -> list[str]:
+        """The files of the calls that other sessions are running."""
+        return others_calls(self.store, self.running + self.unsaved_calls)
 
     def look(self, paths: list[str] | None = None) -> Snapshot:
         """Store and describe these paths, or else the whole workspace, which may raise CannotWatch."""
@@ -70,6 +84,16 @@ class Ledger:
             scan.left_out = {path: state for path, state in left_out.items() if (self.root / path).exists()}
             return Capture(self.store, self.index, scan).of_workspace()
 
+    def changes_by(self, call: Call, after: Snapshot) -> list[tuple[str, Transition]]:
+        """What the call has changed, in order, less the work of other sessions. They are told of it in turn."""
+        others = [file for file in self.others_calls() if not call.stream or file != call.stream.name]
+        earlier = claims.accept_claims(call)
+        changes = call.changes(after)
+        if call.paths is None:
+            changes = claims.without_running_edits(changes, others)
+        claims.claim(call, changes, others)
+        return [*earlier, *changes.items()]
+
     def abandon(self, call: Call) -> None:
         """Leave its record to whoever next opens the store."""
         self.running = [other for other in self.running if other is not call]
@@ -85,7 +109,7 @@ class Ledger:
         if call.paths is None:  # folders are judged as they were then, whatever the ignore rules say now
             self.scanner.skip_as_in(call.before)
 
-        for path, change in call.changes(self.look_after(call)).items():
+        for path, change in self.changes_by(call, self.look_after(call)):
             if task.add(path, change):
                 task.unsure.add(path)
         self.save(task, call)
@@ -108,6 +132,7 @@ class Ledger:
         return self.save(task, call)
 
     def flush(self) -> OSError | None:
+        self.trash.flush()
         try:
             for task in list(self.unsaved.values()):
                 tasks.save(self.store, task)

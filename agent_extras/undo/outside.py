@@ -9,8 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from agent_extras.undo.snapshots import NO_STAMP, Stamp, stamp_of
-from agent_extras.undo.states import is_ordinary, status_of
+from agent_extras.undo.states import MODE, MTIME, NO_STAMP, SIZE, Stamp, is_ordinary, stamp_of, status_of
 
 LONGEST_COMMAND = 10_000  # what is longer is a script, and slow to split
 MOST_ENTRIES = 2000  # that are noted of a folder
@@ -23,21 +22,21 @@ class Outside:
 
     def __init__(self, command: str, root: Path) -> None:
         self.stamps = {place: stamp_at(place) for place in paths_named_in(command, root)}
-        self.statuses = {
-            path: status for place in self.stamps for path in [place, *entries_of(place)] if (status := status_of(path))
+        self.entries = {
+            path: stamp for place in self.stamps for path in [place, *entries_of(place)] if (stamp := stamp_at(path))
         }
 
     def changed(self) -> set[str]:
         return {place for place, stamp in self.stamps.items() if stamp_at(place) != stamp}
 
-    def lost_something(self, written: Iterable[os.stat_result]) -> bool:
-        """Whether something is gone that is not among these, as after `cat ~/in/*.csv > all.csv; rm ~/in/*.csv`."""
-        gone = [status for path, status in self.statuses.items() if is_ordinary(status) and not os.path.lexists(path)]
-        return bool(gone) and not set(map(kept_by_a_move, gone)) <= set(map(kept_by_a_move, written))
+    def lost_something(self, written: Iterable[Stamp]) -> bool:
+        """Whether a file outside was removed, and not just moved to one of the files written in the workspace."""
+        gone = {kept_by_a_move(stamp) for path, stamp in self.entries.items() if not os.path.lexists(path)}
+        return bool(gone) and not gone <= set(map(kept_by_a_move, written))
 
 
-def kept_by_a_move(status: os.stat_result) -> tuple[int, int]:
-    return status.st_mtime_ns, 0 if stat.S_ISDIR(status.st_mode) else status.st_size
+def kept_by_a_move(stamp: Stamp) -> tuple[int, int]:
+    return stamp[MTIME], 0 if stat.S_ISDIR(stamp[MODE]) else stamp[SIZE]
 
 
 def entries_of(place: str) -> list[str]:

@@ -28,16 +28,23 @@ def tidy(ledger: Ledger) -> None:
             ledger.index.save()
         os.utime(store.folder)
 
-        task_ids = tasks.task_ids(store)
-        is_due = len(task_ids) > TASKS_KEPT + TASKS_PRUNED_AT_ONCE or store.bytes_added > BYTES_BETWEEN_PRUNINGS
-        if is_due and not ledger.has_running_calls():
-            for task_id in task_ids[:-TASKS_KEPT]:
-                tasks.file_of(store, task_id).unlink()
-            drop_unused_contents(ledger)
+        prune_if_due(ledger, at_end_of_task=True)
 
         for other in store.folder.parent.iterdir():
             if other.stat().st_mtime < time.time() - DAYS_KEPT * DAY:
                 shutil.rmtree(other, ignore_errors=True)
+
+
+def prune_if_due(ledger: Ledger, at_end_of_task: bool = False) -> None:
+    """Never while a call runs, since no task's record names the contents that it started from."""
+    store = ledger.store
+    with suppress(OSError, UsageError):
+        task_ids = tasks.task_ids(store) if at_end_of_task else []
+        is_due = len(task_ids) > TASKS_KEPT + TASKS_PRUNED_AT_ONCE or store.bytes_added > BYTES_BETWEEN_PRUNINGS
+        if is_due and not ledger.has_running_calls() and not ledger.unsaved:
+            for task_id in task_ids[:-TASKS_KEPT]:
+                tasks.file_of(store, task_id).unlink()
+            drop_unused_contents(ledger)
 
 
 def oldest_id_kept(store: Store) -> int:
@@ -53,7 +60,7 @@ def drop_unused_contents(ledger: Ledger) -> None:
     ledger.index.file.unlink(missing_ok=True)  # which tells other sessions to forget what they believe is stored
     ledger.index.save()
 
-    needed = {state.content for _, state in ledger.index.entries.values()}
+    needed = {state.content for state in ledger.index.states.values()} | ledger.trash.prune()
     for task in ledger.newest_first():
         needed |= task.blobs()
     ledger.store.remove(set(os.listdir(ledger.store.contents)) - needed)
@@ -74,7 +81,7 @@ def adopt_git_store(ledger: Ledger) -> None:
 
     with suppress(OSError):
         (store.folder / "index.json").unlink(missing_ok=True)
-        os.rename(store.folder / "git", store.folder / "git.old")  # at a stroke, so that half of it is never read
+        os.rename(store.folder / "git", store.folder / "git.old")  # so that a half-removed repository is never read
     shutil.rmtree(store.folder / "git.old", ignore_errors=True)
 
 

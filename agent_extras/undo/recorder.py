@@ -1,6 +1,7 @@
 """Records what a task's calls change. The workspace is looked at just before and just after each one."""
 
-import json
+import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,21 +9,23 @@ from pathlib import Path
 
 from agent_extras.files.repositories import repository_top
 from agent_extras.programs import git
-from agent_extras.undo.calls import Call
+from agent_extras.undo.calls import Call, Encoder
 from agent_extras.undo.changes import some_of
+from agent_extras.undo.claims import claimed_since
 from agent_extras.undo.coverage import at_risk, cannot_write, covers, not_yet
 from agent_extras.undo.describing import task_changes, unwatched_folders
 from agent_extras.undo.ledger import Ledger, despite_interrupt
 from agent_extras.undo.outside import Outside, may_leave_a_process
-from agent_extras.undo.pruning import tidy
-from agent_extras.undo.reports import IN_THE_BACKGROUND, Coverage, TaskChanges
+from agent_extras.undo.pruning import prune_if_due, tidy
+from agent_extras.undo.reports import BETWEEN_CALLS, IN_THE_BACKGROUND, Coverage, TaskChanges
 from agent_extras.undo.scan import CannotWatch
 from agent_extras.undo.snapshots import Snapshot
-from agent_extras.undo.states import States, Transition, differences
+from agent_extras.undo.spelling import as_on_disk
+from agent_extras.undo.states import CTIME, Transition
 from agent_extras.undo.tasks import TaskRecord
 from tools import Request
 
-BETWEEN_CALLS = "files changed between its calls, perhaps by a process in the background"
+MOST_FILES_WAITED_FOR = 2000  # among more, the look after a command goes on while the model is asked
 
 
 class Recorder:
@@ -33,13 +36,15 @@ class Recorder:
         self.task = TaskRecord(task_id, title, head_of(ledger.root))
         self.said = said  # the warnings of the whole session
         self.warn = warn
-        ledger.scanner.forget_verdicts()
+        with ledger.mutex:
+            ledger.scanner.forget_verdicts()
 
         self.said_in_task: set[str] = set()  # a full disk is worth a warning in each task
         self.last_change = 0.0
-        self.encoded: tuple[States, bytes] = ({}, b"{}")
+        self.encoder = Encoder()
 
         self.last_look: Snapshot | None = None  # at the whole workspace
+        self.looked_at = 0
         self.edited_since: set[str] = set()
         self.left_a_process = False
         self.meanwhile: set[str] = set()  # what changed between calls, perhaps by that process
@@ -69,10 +74,12 @@ class Recorder:
             yield coverage
         finally:
             self.left_a_process |= may_leave_a_process(request.command) or is_running()
-            if call:
-                self.finish(call, outside)
+            if not call:
+                self.note_change(time.monotonic())
+            elif len(call.before) > MOST_FILES_WAITED_FOR:
+                self.finish_in_background(call, outside)
             else:
-                self.note_change()
+                self.finish(call, outside, time.monotonic())
 
     def start(self, request: Request, is_trial: bool) -> tuple[Call | None, Coverage]:
         """Store the starting state and announce the call. There is no Call if undo cannot watch it."""
@@ -91,8 +98,9 @@ class Recorder:
             return None, Coverage(False, not_yet(self.said, f"Undo covers edits here, but not commands: {reason}."))
 
         call.before = dict(snapshot.states)
+        encoder = self.encoder if call.paths is None else Encoder()
         try:
-            call.announce(self.ledger.store, self.as_json(snapshot.states))
+            call.announce(self.ledger.store, encoder.encode(snapshot.states))
         except OSError as error:
             return call, self.coverage_of(snapshot, error)
         return call, self.coverage_of(snapshot, snapshot.trouble)
@@ -112,24 +120,34 @@ class Recorder:
             return self.last_look  # the end of the last command, which is stored already
         return self.look_between_calls()
 
-    def as_json(self, states: States) -> bytes:
-        """Among many files this takes as long as a look, and the answer is often the same as last time."""
-        if states != self.encoded[0]:
-            self.encoded = (states, json.dumps(states, check_circular=False).encode())
-        return self.encoded[1]
-
     def put_on_record(self, facts: set[str], fact: str) -> None:
         if fact not in facts:
             facts.add(fact)
-            self.note_change()
+            self.note_change(time.monotonic())
             self.ledger.save(self.task)
 
     # After a call
 
-    def finish(self, call: Call, outside: Outside) -> None:
-        """Trouble with the call's record must not pass for its result."""
+    def finish_in_background(self, call: Call, outside: Outside) -> None:
+        """Return as soon as the thread holds the store's lock. Whoever needs the record then waits for that lock."""
+        ended, ended_ns = time.monotonic(), time.time_ns()
+        is_locked = threading.Event()
+
+        def finish() -> None:
+            try:
+                with self.ledger.opened():
+                    is_locked.set()
+                    self.finish(call, outside, ended, doubtful_from=ended_ns)
+            finally:
+                is_locked.set()
+
+        threading.Thread(target=finish, name="undo").start()  # no daemon, so the process waits for it on exit
+        is_locked.wait()
+
+    def finish(self, call: Call, outside: Outside, ended: float, doubtful_from: float = math.inf) -> None:
+        """If the record cannot be saved, that is a warning. The call's own result stands."""
         try:
-            trouble = despite_interrupt(lambda: self.record(call, outside))
+            trouble = despite_interrupt(lambda: self.record(call, outside, ended, doubtful_from))
         except BaseException:
             with self.ledger.mutex:
                 self.ledger.abandon(call)
@@ -139,45 +157,59 @@ class Recorder:
             for warning in not_yet(self.said_in_task, f"{cannot_write(trouble)} Make room before you undo this task."):
                 self.warn(warning)
 
-    def record(self, call: Call, outside: Outside) -> OSError | None:
+    def record(self, call: Call, outside: Outside, ended: float, doubtful_from: float) -> OSError | None:
+        """A file that was changed after `doubtful_from`, in nanoseconds, may be someone else's work."""
         with self.ledger.opened():
-            after = self.ledger.look_after(call)
-            changes = call.changes(after)
-            arrivals = call.arrivals(changes, after)
             changed_outside = outside.changed()
+            after = self.ledger.look_after(call)
+            in_order = self.ledger.changes_by(call, after)
+            changes = dict(in_order)
+            written = {path: after.stamps[path] for path in changes.keys() & after.stamps.keys()}
+            arrivals = call.arrivals(call.changes(after) if changes else {}, after)
 
             self.ledger.running = [other for other in self.ledger.running if other is not call]
-            for path, change in changes.items():
-                self.task.add(path, change)
+            for path, change in in_order:
+                self.add(path, change)
                 for other in self.ledger.running:
                     other.start_from(path, change.after)
 
             self.task.arrived |= arrivals
+            self.task.unsure |= {path for path, stamp in written.items() if stamp[CTIME] > doubtful_from}
             self.task.outside |= changed_outside
-            written = (after.scan.found[path] for path in changes.keys() & after.scan.found.keys())
-            self.task.took_from_outside |= outside.lost_something(written)
+            self.task.took_from_outside |= outside.lost_something(written.values())
 
             if call.paths is None:
                 self.task.by_commands |= changes.keys()
                 self.remember(after)
             else:
-                self.edited_since.update(call.paths if changes else ())  # its folders too, which may be left out
+                self.edited_since.update([*call.paths, *changes] if changes else ())  # with folders that are left out
 
             if not changes and not changed_outside:
                 call.close()
                 return None
 
-            self.note_change()
+            self.note_change(ended)
             if call.paths is not None and not arrivals:
-                return self.ledger.save_edit(self.task, call, changes)
-            return self.ledger.save(self.task, call)
+                trouble = self.ledger.save_edit(self.task, call, changes)
+            else:
+                trouble = self.ledger.save(self.task, call)
+            prune_if_due(self.ledger)
+            return trouble
 
-    def note_change(self) -> None:
-        self.last_change = time.monotonic()
+    def add(self, path: str, change: Transition) -> None:
+        """The record holds only a path's first and last state, so each version in between goes to the trash."""
+        earlier = self.task.paths.get(path)
+        if earlier and change.before != earlier.before:
+            self.ledger.trash.add(path, change.before, "task")
+        self.task.add(path, change)
+
+    def note_change(self, when: float) -> None:
+        self.last_change = when
         self.task.changed_at = time.time_ns()
 
     def remember(self, look: Snapshot) -> None:
         self.last_look = look
+        self.looked_at = time.time_ns()
         self.edited_since.clear()
 
     # Between calls
@@ -185,22 +217,26 @@ class Recorder:
     def look_between_calls(self) -> Snapshot:
         look = self.ledger.look()
         if self.last_look and not self.ledger.running:
-            self.note_meanwhile(differences(self.last_look.states, look.states))
+            self.note_meanwhile(look.changes_since(self.last_look.states))
         self.remember(look)
         return look
 
     def note_meanwhile(self, changes: dict[str, Transition]) -> None:
-        """What has changed since the last look is someone else's work, unless the task has left a process running."""
-        for path, change in changes.items():
-            if path in self.edited_since or change.is_of_a_cache:
-                continue
-            if change.after or not self.left_a_process:
-                self.meanwhile.add(path)
-            else:
-                self.task.add(path, change)  # whoever deleted it, to put it back does no harm
-                self.note_change()
+        """What changed between calls is not the task's work, except for deletions if it has left a process running."""
+        paths = {path for path, change in changes.items() if not change.is_of_a_cache} - self.edited_since
+        if not paths:
+            return
 
-        if changes and self.left_a_process:
+        # Another session's running call will claim a deletion for itself.
+        adopts_deletions = self.left_a_process and not self.ledger.others_calls()
+        for path in sorted(paths - claimed_since(self.ledger.store, self.looked_at, changes)):
+            if adopts_deletions and not changes[path].after:
+                self.add(path, changes[path])  # whoever deleted it, to put it back does no harm
+                self.note_change(time.monotonic())
+            else:
+                self.meanwhile.add(path)
+
+        if adopts_deletions:
             self.ledger.save(self.task)
 
     # After the task
@@ -208,7 +244,7 @@ class Recorder:
     def changes(self, background_running: bool) -> TaskChanges:
         with self.ledger.opened():
             # A daemon can outlive its command unseen, so "nothing changed" takes a last look.
-            if self.last_look and (self.left_a_process or not self.task.paths):
+            if self.last_look and (self.left_a_process or background_running or not self.task.paths):
                 with suppress(CannotWatch):
                     self.look_between_calls()
             self.note_background(background_running)
@@ -233,7 +269,7 @@ class Recorder:
 
 def path_and_parents(root: Path, file: Path) -> list[str]:
     """An edit may also create the folders above its file."""
-    relative = file.relative_to(root)
+    relative = Path(as_on_disk(root, file.relative_to(root).as_posix()))
     return [place.as_posix() for place in [relative, *relative.parents] if place.name]
 
 

@@ -1,5 +1,6 @@
 """What undo tells a session: before a call, after a task, and after going back."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -7,12 +8,15 @@ from typing import Literal, NamedTuple
 from agent_extras.undo.changes import FileDiff, Kind, on_one_line, some_of
 
 Action = Literal["undo", "redo"]
+Cause = Literal["undo", "redo", "task"]  # what took a version away
 Agrees = Callable[[str], bool]
 Status = Literal["done", "nothing", "declined", "failed"]
 
 EXIT_CODES = {"done": 0, "nothing": 1, "failed": 1, "declined": 4}
 LINES_OF_A_KIND = 20
+DAYS_IN_TRASH = 30
 IN_THE_BACKGROUND = "a process was still running in the background"
+BETWEEN_CALLS = "files changed between its calls, perhaps by a process in the background"
 
 
 @dataclass
@@ -71,6 +75,7 @@ class Outcome:
     skipped: dict[str, str] = field(default_factory=dict)  # path -> why
     notes: list[str] = field(default_factory=list)
     needs_room: bool = False  # it failed on a full disk, and will finish when it is run again
+    recoverable: bool = False  # whether to say that what it took away can be recovered
 
     @property
     def exit_code(self) -> int:
@@ -88,7 +93,49 @@ class Outcome:
         lines += abridged([f"Skipped {path}: {why}." for path, why in self.skipped.items()], "Skipped")
         if self.needs_room:
             lines.append("Make room on the disk, and try again.")
-        return [on_one_line(line) for line in lines + self.notes]
+        lines += self.notes
+        if self.recoverable:
+            lines.append(f"/recover, or gemloop --recover, brings back what this took away, for {DAYS_IN_TRASH} days.")
+        return [on_one_line(line) for line in lines]
+
+
+@dataclass(frozen=True)
+class Recoverable:
+    """One version of a file that was taken away."""
+
+    path: str
+    time: float  # when, in seconds since 1970
+    cause: Cause
+    size: int  # in bytes
+
+    def line(self) -> str:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.time))
+        return f"{when}  {self.cause:4}  {self.size:>10,} B  {self.path}"
+
+
+@dataclass
+class Recovery:
+    """The list of what can be recovered or, if paths were named, what became of them."""
+
+    versions: list[Recoverable] = field(default_factory=list)  # newest first
+    recovered: dict[str, str] = field(default_factory=dict)  # each path, and the name under which it is back
+    present: dict[str, str] = field(default_factory=dict)  # the same, for those that were back already
+    skipped: dict[str, str] = field(default_factory=dict)  # path -> why
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.skipped else 0
+
+    def lines(self) -> list[str]:
+        lines = [version.line() for version in reversed(self.versions)]
+        if self.versions:
+            lines.append("/recover PATH, or gemloop --recover PATH, brings back a file's latest version.")
+
+        done = [f"Recovered {path}{'' if name == path else f' as {name}'}." for path, name in self.recovered.items()]
+        lines += abridged(done, "Recovered")
+        lines += abridged([f"Found {path} back already, as {name}." for path, name in self.present.items()], "Found")
+        lines += abridged([f"Skipped {path}: {why}." for path, why in self.skipped.items()], "Skipped")
+        return [on_one_line(line) for line in lines] or ["There is nothing to recover."]
 
 
 def abridged(lines: list[str], verb: str) -> list[str]:

@@ -2,15 +2,28 @@
 
 import functools
 import os
+import stat
+import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent_extras.folders import state_folder
-from agent_extras.undo.states import LeftOut, States, is_behind_link, is_ordinary, left_out_state, status_of
+from agent_extras.undo.spelling import as_on_disk
+from agent_extras.undo.states import (
+    MODE,
+    LeftOut,
+    Stamp,
+    States,
+    is_behind_link,
+    is_evicted,
+    left_out_state,
+    stamp_of,
+    status_of,
+)
 
 if TYPE_CHECKING:
     from agent_extras.files.ignoring import Ignoring, Rules
@@ -31,17 +44,13 @@ PARTS_OF_A_VIRTUAL_ENVIRONMENT = {
 }
 
 
-# Most looks find no new folder, and so need not read the ignore rules.
-LazyRules = Callable[[], "Rules"]
-
-
 class CannotWatch(Exception):
     """Undo cannot watch what commands do in this workspace. The message says why."""
 
 
 @dataclass
 class Scan:
-    found: dict[str, os.stat_result] = field(default_factory=dict)  # files, links and watched folders
+    stamps: dict[str, Stamp] = field(default_factory=dict)  # of all but the folders that are left out
     left_out: States = field(default_factory=dict)
 
 
@@ -54,6 +63,7 @@ class Scanner:
         # A folder is judged once in a task, or a change to .gitignore would seem to create or delete its files.
         self.verdicts: dict[str, LeftOut | None] = {}
         self.left_out: States = {}  # at the last look
+        self.rules: dict[str, Rules] = {}  # of the folders that this look has needed them for
 
     def forget_verdicts(self) -> None:
         self.verdicts.clear()
@@ -78,19 +88,12 @@ class Scanner:
         self.refuse_if_too_large()
 
         scan = Scan()
-        files: list[str] = []
-        pending: list[tuple[str, LazyRules | None]] = [("", None)]
-
+        self.rules = {}
+        pending = [""]
         while pending:
-            path, rules_above = pending.pop()
+            path = pending.pop()
             if self.top + path != self.own_data:
-                pending += self.visit(scan, files, path, rules_above)
-
-        # Only now, since names are much quicker to count than files are to look at.
-        for path in files:
-            status = status_of(self.top + path)
-            if status and is_ordinary(status):
-                scan.found[path] = status
+                pending += self.visit(scan, path)
 
         self.left_out = scan.left_out
         return scan
@@ -99,51 +102,47 @@ class Scanner:
         if time.monotonic() < self.too_large_until:
             raise CannotWatch(f"the workspace has over {MOST_FILES:,} files")
 
-    def visit(self, scan: Scan, files: list[str], path: str, above: LazyRules | None) -> list[tuple[str, LazyRules]]:
-        """Add one folder's files to `files`, and its folders to the scan. Returns those that are to be visited."""
-        folder = self.top + path
+    def visit(self, scan: Scan, path: str) -> list[str]:
+        """Add one folder's entries to the scan. Returns its folders that are watched."""
         try:
-            names, folder_names = list_folder(folder)
+            stamps = stamps_in(self.top + path, path and path + "/")
         except OSError as error:
             if not path:
                 raise CannotWatch(f"the workspace cannot be read ({error.strerror})") from None
-            scan.left_out[path] = left_out_state(folder, scan.found.pop(path), LeftOut.UNREADABLE)
+            self.leave_out(scan, path, LeftOut.UNREADABLE)
             return []
 
-        if len(scan.found) + len(files) + len(names) > MOST_FILES:
+        scan.stamps.update(stamps)
+        if len(scan.stamps) > MOST_FILES:
             self.too_large_until = time.monotonic() + SECONDS_UNTIL_RECOUNT
             self.refuse_if_too_large()
 
-        prefix = path and path + "/"
-        files += [prefix + name for name in names if name not in folder_names and not is_draft(name)]
-        if not folder_names:
-            return []
+        watched = []
+        for folder in sorted([path for path, stamp in stamps.items() if stat.S_ISDIR(stamp[MODE])]):
+            if why := self.verdict_on(folder):
+                self.leave_out(scan, folder, why)
+            else:
+                watched.append(folder)
+        return watched
 
-        @functools.cache
-        def rules() -> "Rules":
-            return above().below(os.path.basename(folder), names) if above else self.top_rules()
+    def leave_out(self, scan: Scan, path: str, why: LeftOut) -> None:
+        del scan.stamps[path]
+        if status := status_of(self.top + path):
+            scan.left_out[path] = left_out_state(self.top + path, status, why)
 
-        subfolders = [prefix + name for name in sorted(folder_names)]
-        return [(subfolder, rules) for subfolder in subfolders if self.add_folder(scan, subfolder, rules)]
-
-    def add_folder(self, scan: Scan, path: str, rules_above: LazyRules) -> bool:
-        """Returns whether it is watched."""
+    def verdict_on(self, path: str) -> LeftOut | None:
+        """Why a folder is left out, or None if it is watched."""
         folder = self.top + path
-        status = status_of(folder)
-        if not status:
-            return False
-
-        if path not in self.verdicts:
-            self.verdicts[path] = self.verdict_before_move(folder, status) or reason_to_skip(folder, rules_above())
-        if why := self.verdicts[path]:
-            scan.left_out[path] = left_out_state(folder, status, why)
-            return False
-
-        scan.found[path] = status
-        return True
+        if path not in self.verdicts and (status := status_of(folder)):
+            self.verdicts[path] = (
+                (LeftOut.EVICTED if is_evicted(status) else None)
+                or self.verdict_before_move(folder, status)
+                or reason_to_skip(folder, self.rules_in(path.rpartition("/")[0]))
+            )
+        return self.verdicts.get(path)
 
     def verdict_before_move(self, folder: str, status: os.stat_result) -> LeftOut | None:
-        """After `mv .git .git.old` it is still left out, and is thus known again and can be moved back."""
+        """A folder that was left out stays so under a new name, as after `mv .git .git.old`. Undo can move it back."""
         for state in self.left_out.values():
             # A new folder can be given a deleted one's inode, so it must also have the same entries, and have some.
             if state.left_out and state.left_out is not LeftOut.CACHE and state.has_inode(status.st_ino):
@@ -151,33 +150,54 @@ class Scanner:
                 return state.left_out if is_same and has_more_entries(folder, 0) else None
         return None
 
-    def top_rules(self) -> "Rules":
+    def rules_in(self, path: str) -> "Rules":
+        """Most looks find no new folder, and so read no ignore rules."""
         from agent_extras.files.ignoring import Ignoring
 
-        self.ignoring = self.ignoring or Ignoring(self.root)
-        return self.ignoring.rules_at(self.root)
+        if path not in self.rules:
+            if path:
+                parent, _, name = path.rpartition("/")
+                self.rules[path] = self.rules_in(parent).below(name, names_in(self.top + path))
+            else:
+                self.ignoring = self.ignoring or Ignoring(self.root)
+                self.rules[path] = self.ignoring.rules_at(self.root)
+        return self.rules[path]
 
     def scan_paths(self, paths: Iterable[str]) -> Scan:
         """Look at just these paths. One that can be reached only through a link is not there."""
         scan = Scan()
         for path in paths:
             status = status_of(self.root / path)
-            if status and is_ordinary(status) and not is_behind_link(self.root / path):
-                scan.found[path] = status
+            if status and not is_behind_link(self.root / path):
+                scan.stamps[as_on_disk(self.root, path)] = stamp_of(status)
         return scan
 
 
-def list_folder(folder: str) -> tuple[list[str], set[str]]:
-    """All its names, and those of folders."""
+def stamps_in(folder: str, prefix: str) -> dict[str, Stamp]:
+    """Each entry's stamp, under its name with this prefix. A command waits mostly for this, so it is kept tight."""
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            return {prefix + name: stamp_of(os.lstat(name, dir_fd=descriptor)) for name in os.listdir(descriptor)}
+        except OSError:
+            pass  # an entry has just gone, or cannot be looked at
+        finally:
+            os.close(descriptor)
+
     # After `chmod 644 folder` the names can be listed, but not looked at. The dot makes that fail here.
-    with os.scandir(os.path.join(folder, os.curdir)) as listing:
-        entries = list(listing)
-    return [entry.name for entry in entries], {entry.name for entry in entries if entry.is_dir(follow_symlinks=False)}
+    statuses = {name: status_of(os.path.join(folder, name)) for name in os.listdir(os.path.join(folder, os.curdir))}
+    return {prefix + name: stamp_of(status) for name, status in statuses.items() if status}
 
 
-def is_draft(name: str) -> bool:
+def names_in(folder: str) -> list[str]:
+    with suppress(OSError):
+        return os.listdir(folder)
+    return []
+
+
+def is_draft(path: str) -> bool:
     """A file that an edit or an undo is about to rename, perhaps on another thread."""
-    return name.startswith(".gemloop-") and name.endswith(".tmp")
+    return path.endswith(".tmp") and path.rpartition("/")[2].startswith(".gemloop-")
 
 
 def reason_to_skip(folder: str, rules: "Rules") -> LeftOut | None:
@@ -199,7 +219,7 @@ def reason_to_skip(folder: str, rules: "Rules") -> LeftOut | None:
 
 
 def is_virtual_environment(folder: str) -> bool:
-    """And nothing else: some people make one in the folder that holds their sources."""
+    """A folder that also holds other things does not count: some people make one among their sources."""
     if not os.path.exists(os.path.join(folder, "pyvenv.cfg")):
         return False
     with suppress(OSError):

@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING
 from agent import UsageError
 from agent_extras.folders import save_private, workspace_folder
 from agent_extras.undo.changes import FileDiff
-from agent_extras.undo.reports import IN_THE_BACKGROUND, Agrees, BeforeAndAfter, Coverage, Outcome, TaskChanges
+from agent_extras.undo.reports import (
+    IN_THE_BACKGROUND,
+    Agrees,
+    BeforeAndAfter,
+    Coverage,
+    Outcome,
+    Recovery,
+    TaskChanges,
+)
 from tools import Request, ToolError
 
 if TYPE_CHECKING:
@@ -35,6 +43,7 @@ class Undo:
         self.mutex = threading.RLock()
         self.task_id = str(time.time_ns())
         self.title = ""
+        self.own_ids = {self.task_id}  # of every task that this session has begun
         self.known_ledger: Ledger | None = None
         self.task_recorder: Recorder | None = None  # until the task is about to change something
 
@@ -67,6 +76,7 @@ class Undo:
         """Returns the task's ID."""
         with self.mutex:
             self.task_id = str(max(time.time_ns(), int(self.task_id) + 1))
+            self.own_ids.add(self.task_id)
             self.title = " ".join(title.split())[:80]
             self.task_recorder = None
             return self.task_id
@@ -100,6 +110,21 @@ class Undo:
 
     def undo(self, *paths: str | Path, agrees: Agrees) -> Outcome:
         return self.tell_model(self.history.undo(*paths, agrees=agrees))
+
+    def undo_own(self, *paths: str | Path, earlier_ids: Iterable[str], agrees: Agrees) -> Outcome:
+        """Asks before it takes back another session's task. `earlier_ids` are those of a resumed conversation."""
+        return self.tell_model(self.history.undo_own(*paths, own_ids={*self.own_ids, *earlier_ids}, agrees=agrees))
+
+    def recover(self, *paths: str | Path) -> Recovery:
+        return self.history.recover(*paths)
+
+    def diff_own(self, paths: Sequence[str | Path], earlier_ids: Iterable[str]) -> list[FileDiff]:
+        """Of this session's last task. A session that has had none sees the workspace's last."""
+        from agent_extras.undo.history import History
+
+        own_ids = {*self.own_ids, *earlier_ids}
+        has_had_tasks = len(own_ids) > 1 or self.task_recorder
+        return History(self.ledger, own_ids if has_had_tasks else None).diff(paths)
 
     def redo(self, *, agrees: Agrees) -> Outcome:
         return self.tell_model(self.history.redo(agrees=agrees))

@@ -1,16 +1,29 @@
 """What is at one path, in the form in which undo records and compares it."""
 
 import hashlib
+import operator
 import os
 import stat
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from agent_extras.undo import databases
+
 ORDINARY_KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 SAMPLED_ENTRIES = 400  # how far undo looks into a folder that it leaves out
+MACOS_DATALESS = 0x40000000
+WINDOWS_RECALL_ON_DATA_ACCESS = 0x400000
+
+# A stamp is all that tells whether a file has changed, short of reading it. A plain tuple is quickest to make.
+Stamp = tuple[int, ...]
+NO_STAMP: Stamp = ()
+MODE, INODE, SIZE, MTIME, CTIME = range(5)
+stamp_of: Callable[[os.stat_result], Stamp]
+stamp_of = operator.attrgetter("st_mode", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 
 
 class LeftOut(StrEnum):
@@ -21,11 +34,12 @@ class LeftOut(StrEnum):
     REPOSITORY = "repository"
     REBUILDABLE = "rebuildable"
     CACHE = "cache"
+    EVICTED = "evicted"  # it is only in iCloud or OneDrive, and reading it would download it
 
 
 class State(NamedTuple):
     mode: int
-    content: str = ""  # a blob's ID, or "" for a folder; for what is left out, a mark by which to know it again
+    content: str = ""  # a blob's ID, or "" for a folder; for something left out, a mark that identifies it
     left_out: LeftOut | None = None
 
     @property
@@ -48,15 +62,15 @@ class State(NamedTuple):
     @property
     def is_irreplaceable(self) -> bool:
         """Whether neither undo nor a build would bring it back."""
-        return self.left_out in (LeftOut.LARGE, LeftOut.UNREADABLE, LeftOut.REPOSITORY)
+        return self.left_out in (LeftOut.LARGE, LeftOut.UNREADABLE, LeftOut.REPOSITORY, LeftOut.EVICTED)
 
     @property
     def identity(self) -> str:
-        """By which it is known again after a move. Any use of a repository changes the last word of its mark."""
+        """What stays the same when it is moved. A repository's mark ends in a word that changes with each use."""
         return self.content.rpartition(" ")[0] if self.left_out is LeftOut.REPOSITORY else self.content
 
     def has_inode(self, number: int) -> bool:
-        """Only the mark of what is left out holds one."""
+        """Only something that is left out has its inode number on record."""
         return self.content.startswith(f"unkept {number} ")
 
 
@@ -117,6 +131,11 @@ def is_ordinary(status: os.stat_result) -> bool:
     return stat.S_IFMT(status.st_mode) in ORDINARY_KINDS
 
 
+def is_evicted(status: os.stat_result) -> bool:
+    flags, attributes = getattr(status, "st_flags", 0), getattr(status, "st_file_attributes", 0)
+    return bool(flags & MACOS_DATALESS or attributes & WINDOWS_RECALL_ON_DATA_ACCESS)
+
+
 def status_of(file: str | Path) -> os.stat_result | None:
     try:
         return os.lstat(file)
@@ -135,11 +154,12 @@ def content_of(file: str | Path, status: os.stat_result) -> bytes:
 
 
 def content_and_status(file: str | Path, status: os.stat_result) -> tuple[bytes, os.stat_result]:
-    """The status is taken again after the reading, so that its time is never older than the content."""
+    """A database gives its image. The status is taken after reading, so its time is never older than the content."""
     if stat.S_ISLNK(status.st_mode):
         return os.fsencode(os.readlink(file)), status
     with open(file, "rb", buffering=0) as stream:
-        return stream.read(), os.fstat(stream.fileno())
+        data = stream.read()
+        return databases.image_of(file) if data.startswith(databases.HEADER) else data, os.fstat(stream.fileno())
 
 
 def left_out_state(file: str | Path, status: os.stat_result, why: LeftOut) -> State:
@@ -150,9 +170,11 @@ def left_out_state(file: str | Path, status: os.stat_result, why: LeftOut) -> St
         founded = status_of(os.path.join(file, "description"))  # git writes this file only once
         version = f"{founded.st_mtime_ns if founded else 0} {fingerprint(str(file))}"
     elif stat.S_ISDIR(status.st_mode):
-        version = fingerprint(str(file))
+        version = "evicted" if why is LeftOut.EVICTED else fingerprint(str(file))
     else:
         version = f"{status.st_size} {status.st_mtime_ns}"
+        if (log := status_of(f"{file}-wal")) and log.st_size:  # a database can change in its log alone
+            version += f" {log.st_mtime_ns}"
     return State(status.st_mode, f"unkept {status.st_ino} {version}", why)
 
 

@@ -25,7 +25,7 @@ class Store:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other sessions out. If the lock cannot even be made, what is written next fails and says why."""
+        """Keep other sessions out. If the lock's file cannot be made, go on: the next write reports the cause."""
         with ExitStack() as stack:
             with suppress(OSError):
                 lock(stack.enter_context(open_private(self.folder / "lock")), wait=True)
@@ -37,13 +37,17 @@ class Store:
     def has(self, blob: str) -> bool:
         return os.path.exists(self.file_of(blob))
 
-    def add(self, blob: str, data: bytes) -> bool:
-        """Returns whether the content was new."""
+    def size_of(self, blob: str) -> int | None:
         status = status_of(self.file_of(blob))
-        if status and status.st_size == len(data):
-            return False
+        return status.st_size if status else None
 
-        write_in_place(self.file_of(blob), data)  # half a content is known by its size, above
+    def add(self, blob: str, data: bytes) -> bool:
+        """Returns whether the content was new. A damaged copy is replaced."""
+        with suppress(OSError):
+            if Path(self.file_of(blob)).read_bytes() == data:
+                return False
+
+        write_in_place(self.file_of(blob), data)
         self.bytes_added += len(data)
         return True
 
@@ -75,7 +79,7 @@ def open_private(file: str | Path) -> BinaryIO:
 
 
 def write_all(stream: BinaryIO, data: bytes) -> None:
-    """Without a buffer, or closing the file on a full disk would try to write the rest."""
+    """Write unbuffered. On a full disk, a buffer would fail a second time when the file is closed."""
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(stream.fileno(), rest) :]

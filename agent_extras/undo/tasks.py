@@ -11,7 +11,7 @@ from agent_extras.undo.states import LeftOut, State, Transition, state_from_json
 from agent_extras.undo.store import Store, write_all, write_whole
 from tools import Json
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass
@@ -29,9 +29,10 @@ class TaskRecord:
     unsure: set[str] = field(default_factory=set)  # paths whose last state may be someone else's work
     arrived: set[str] = field(default_factory=set)  # contents that came from where undo does not watch
     took_from_outside: bool = False  # it removed something outside the workspace that did not arrive as it was
-    overwritten: dict[str, list[State]] = field(default_factory=dict)  # what others saved between two of its calls
+    overwritten: dict[str, list[State]] = field(default_factory=dict)  # the last that others saved between calls
 
     undone: int = 0  # when the whole of it was undone, or 0
+    rewound: int = 0  # when a rewind undid it, or 0
     taken_back: dict[str, int] = field(default_factory=dict)  # each path that has been undone, and when
     untouched: set[str] = field(default_factory=set)  # those of them that undo had to leave as they were
     kept: dict[str, str] = field(default_factory=dict)  # where undo put what was in a path's way
@@ -42,7 +43,7 @@ class TaskRecord:
 
     @property
     def order(self) -> int:
-        """A task that waits at a question can make its changes after a later one, of another session."""
+        """Tasks are ordered by their last change. While one waits at a question, another session's may run."""
         return max(int(self.id), self.changed_at)
 
     @property
@@ -59,8 +60,10 @@ class TaskRecord:
         if earlier and earlier.after == change.after:
             return False
 
-        if earlier and change.before and change.before.is_blob and change.before not in earlier:
-            self.overwritten.setdefault(path, []).append(change.before)
+        if earlier and change.before and change.before.is_blob:
+            own_states = [earlier.before] if path in self.unsure else list(earlier)
+            if change.before not in own_states:
+                self.overwritten[path] = [change.before]
 
         first = earlier.before if earlier else change.before
         if first == change.after:
@@ -136,7 +139,7 @@ def load(store: Store, task_id: str) -> TaskRecord | None:
 
         task = from_json((upgrade(fields) if version == 1 else fields) | {"id": task_id})
         for line in additions:
-            with suppress(json.JSONDecodeError):  # half a line, whose call is still on record as running
+            with suppress(json.JSONDecodeError):  # a kill cut the line short; the call's own file still has it
                 for path, change in changes_from_json(json.loads(line)).items():
                     task.add(path, change)
         return task
@@ -170,7 +173,7 @@ def changes_from_json(paths: Json) -> dict[str, Transition]:
 
 
 def upgrade(old: Json) -> Json:
-    """A record of format 1, in the terms of today's."""
+    """A record of format 1, in the terms of format 2. Format 3 only adds fields, which have defaults."""
     return {
         "title": old["task"],
         "head": old["head"],

@@ -52,7 +52,7 @@ def test_a_record_of_format_2_can_be_undone_and_redone():
         ("[]", "damaged"),
         ('{"version": 2, "title": "x", "paths": {"a": [[1], null]}}', "damaged"),
         ('{"version": 2, "title": "x", "paths": {"../a": [[16877, "", null], null]}}', "damaged"),
-        ('{"version": 3}', "newer gemloop"),
+        ('{"version": 4}', "newer gemloop"),
     ],
 )
 def test_a_record_that_cannot_be_read_is_named_and_later_tasks_still_go_back(text, cause):

@@ -151,7 +151,7 @@ def test_what_a_background_process_deletes_is_reported_and_comes_back(driver, ho
     sh("mkdir src; echo a > src/a")
     driver.begin()
     driver.run("(until test -e $HOME/go; do sleep 0.01; done; rm -r src) &")
-    assert "not known" in driver.receipt_lines(background_running=True)[0]
+    assert "still running" in driver.receipt_lines(background_running=True)[0]
 
     (home / "go").touch()
     wait_until(lambda: not Path("src").exists())
@@ -397,15 +397,15 @@ def test_an_empty_path_does_not_stand_for_everything(driver):
 def test_files_in_a_folder_that_was_made_unreadable_do_not_count_as_deleted(driver, monkeypatch):
     sh("mkdir src; echo a > src/a; echo b > src/b")
     before = tree()
-    scandir = os.scandir
+    listdir = os.listdir
 
     def as_for_anyone_but_root(folder):
         if not os.stat(folder).st_mode & 0o100:
             raise PermissionError(errno.EACCES, "Permission denied")
-        return scandir(folder)
+        return listdir(folder)
 
     with monkeypatch.context() as patch:
-        patch.setattr(os, "scandir", as_for_anyone_but_root)
+        patch.setattr(os, "listdir", as_for_anyone_but_root)
         fields = driver.task("rm src/b; chmod 644 src")
     assert (fields["deleted"], fields["edited"], fields["changes_known"]) == ([], ["src/"], False)
 
