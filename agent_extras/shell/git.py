@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 from agent_extras.programs import git
 from agent_extras.shell.arguments import DIGITS, Arguments, OptionSpec
@@ -120,9 +121,8 @@ def shows_only_open_files(words: list[str], arguments: Arguments, place: Place) 
     top = git(place.folder, "rev-parse", "--show-toplevel")
     if top is None:
         return False
-    inside = os.path.join(place.workspace.root, "")
     paths = (os.path.normpath(os.path.join(top.removesuffix("\n"), name)) for name in names)
-    return all(path.startswith(inside) and not is_secret(path) for path in paths)
+    return all(place.is_in_workspace(Path(path)) and not is_secret(path) for path in paths)
 
 
 def files_shown(words: list[str], arguments: Arguments, place: Place) -> set[str] | None:

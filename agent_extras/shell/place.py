@@ -26,9 +26,13 @@ class Place:
     def is_inside(self, path: Path) -> bool:
         # It must also be inside as it is written: /proc/self/cwd leads elsewhere for a command than for us.
         written = Path(os.path.normpath(self.from_real_root(path)))
-        if not any(map(written.is_relative_to, [self.workspace.root, *self.workspace.readable])):
+        if not self.is_in_workspace(written):
             return False
         return ask_to_read(self.workspace, str(path)) is None
+
+    def is_in_workspace(self, path: Path) -> bool:
+        """Added folders count, as do the others that may be read unasked."""
+        return any(map(path.is_relative_to, [self.workspace.root, *self.workspace.readable]))
 
     def from_real_root(self, path: Path) -> Path:
         """The workspace may lie under a link, as /tmp/project does on a Mac. This spells a path without that link."""
@@ -46,7 +50,7 @@ class Place:
         found = shutil.which(program, path=search_path)
         if found is None:
             return True
-        return not any(path.is_relative_to(self.workspace.root) for path in (Path(found), Path(found).resolve()))
+        return not any(map(self.is_in_workspace, [Path(found), Path(found).resolve()]))
 
     def expand(self, words: list[Word]) -> list[str]:
         """The arguments that a program would get."""
@@ -75,9 +79,11 @@ class Place:
 
         target = str(self.from_real_root(Path(arguments[0]))) if os.path.isabs(arguments[0]) else arguments[0]
         folder = Path(os.path.normpath(self.folder / target))
-        from_root = os.path.normpath(self.folder.relative_to(self.workspace.root) / target)
+        root, inherited = self.workspace.root, os.getenv("PWD") or str(self.workspace.root)
+        goes_above = os.path.normpath(os.path.join(os.path.relpath(self.folder, root), target)).split("/")[0] == ".."
+        root_is_behind_link = inherited != str(root) and os.path.realpath(inherited) == str(root)
         by_search = bool(os.getenv("CDPATH")) and target.split("/")[0] not in ("", ".", "..")
-        if by_search or from_root.split("/")[0] == ".." or not folder.is_relative_to(self.workspace.root):
+        if by_search or (goes_above and (root_is_behind_link or folder.is_relative_to(root))):
             raise NotUnderstood(target)
         if not os.path.isdir(folder) or os.path.realpath(self.folder / target) != str(folder):
             raise NotUnderstood(target)

@@ -3,11 +3,13 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from agent import printable
 from agent_extras.files.diffs import diff_style
+from agent_extras.files.places import name_from
 
 Kind = Literal["deleted", "moved", "edited", "created"]
 KINDS: tuple[Kind, ...] = ("deleted", "moved", "edited", "created")  # what is likeliest to be regretted comes first
@@ -23,6 +25,11 @@ class FileDiff:
     modes: tuple[int, int] | None = None  # the permissions before and after, if they differ
     text: str | None = None  # a unified diff; None for what is binary or large, or if none was asked for
     covered: bool = True  # False if undo cannot take it back
+
+    def named_from(self, root: Path, folder: Path) -> "FileDiff":
+        """Of a change in an added folder."""
+        old_path = self.old_path and name_from(root, folder, self.old_path)
+        return replace(self, path=name_from(root, folder, self.path), old_path=old_path)
 
     def summary(self) -> str:
         """Such as "edited calc.py +1 -1"."""

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,8 +20,9 @@ LEAVES_A_PROCESS = re.compile(r"(?<![&<>|])&(?![&>])|\bsetsid\b")  # `make &`, b
 class Outside:
     """The outside paths that a command names, as they are just before it runs."""
 
-    def __init__(self, command: str, root: Path) -> None:
-        self.stamps = {place: stamp_at(place) for place in paths_named_in(command, root)}
+    def __init__(self, command: str, root: Path, added: Sequence[Path] = ()) -> None:
+        places = [place for place in paths_named_in(command, root) if not any(map(Path(place).is_relative_to, added))]
+        self.stamps = {place: stamp_at(place) for place in places}
         self.entries = {
             path: stamp for place in self.stamps for path in [place, *entries_of(place)] if (stamp := stamp_at(path))
         }

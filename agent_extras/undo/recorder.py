@@ -60,8 +60,10 @@ class Recorder:
             return coverage
 
     @contextmanager
-    def watch(self, request: Request, is_running: Callable[[], bool]) -> Iterator[Coverage]:
-        outside = Outside(request.command, self.ledger.root)
+    def watch(
+        self, request: Request, is_running: Callable[[], bool], outside: Outside | None = None
+    ) -> Iterator[Coverage]:
+        outside = outside or Outside(request.command, self.ledger.root)
 
         with self.ledger.opened():
             call, coverage = self.start(request, is_trial=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -66,9 +66,12 @@ class Undo:
 
     @property
     def history(self) -> History:
+        return self.history_among(None)
+
+    def history_among(self, task_ids: Collection[str] | None) -> History:
         from agent_extras.undo.history import History
 
-        return History(self.ledger)
+        return History(self.ledger, task_ids)
 
     # Recording
 
@@ -78,8 +81,12 @@ class Undo:
             self.task_id = str(max(time.time_ns(), int(self.task_id) + 1))
             self.own_ids.add(self.task_id)
             self.title = " ".join(title.split())[:80]
-            self.task_recorder = None
+            self.forget_recording()
             return self.task_id
+
+    def forget_recording(self) -> None:
+        """The next call begins a new record. Within a task, that replaces the task's earlier one."""
+        self.task_recorder = None
 
     def prepare(self, request: Request) -> Coverage:
         """Before the question: how far undo would cover this call."""
@@ -119,12 +126,13 @@ class Undo:
         return self.history.recover(*paths)
 
     def diff_own(self, paths: Sequence[str | Path], earlier_ids: Iterable[str]) -> list[FileDiff]:
-        """Of this session's last task. A session that has had none sees the workspace's last."""
-        from agent_extras.undo.history import History
+        return self.own_history(earlier_ids).diff(paths)
 
+    def own_history(self, earlier_ids: Iterable[str]) -> History:
+        """Of this session's tasks. A session that has had none sees all of the workspace's."""
         own_ids = {*self.own_ids, *earlier_ids}
         has_had_tasks = len(own_ids) > 1 or self.task_recorder
-        return History(self.ledger, own_ids if has_had_tasks else None).diff(paths)
+        return self.history_among(own_ids if has_had_tasks else None)
 
     def redo(self, *, agrees: Agrees) -> Outcome:
         return self.tell_model(self.history.redo(agrees=agrees))
