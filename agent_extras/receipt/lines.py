@@ -1,5 +1,6 @@
 """A receipt as people read it. It is made from the result's fields alone, so a replayed trace shows the same."""
 
+from agent_extras.receipt.checks import check_lines
 from agent_extras.undo.changes import KINDS, FileDiff, on_one_line, some_of, summary_lines
 from agent_extras.undo.reports import BETWEEN_CALLS, IN_THE_BACKGROUND
 from tools import Json
@@ -11,7 +12,8 @@ LONGEST_COMMAND = 80
 
 
 def receipt_lines(fields: Json) -> list[str]:
-    return [on_one_line(line) for line in (*file_lines(fields), *caveats(fields), *outcome_lines(fields))]
+    lines = [*file_lines(fields), *caveats(fields), *outcome_lines(fields), *check_lines(fields)]
+    return [on_one_line(line) for line in lines]
 
 
 def file_lines(fields: Json) -> list[str]:

@@ -41,7 +41,7 @@ class Ports:
         self.channel, theirs = socket.socketpair()
         with theirs:
             argv = [*enter, os.path.realpath(sys.executable), "-I", "-S", "-c", SOCKET_MAKER]
-            exit_stack.enter_context(subprocess.Popen(argv, stdin=theirs, start_new_session=True))
+            exit_stack.enter_context(subprocess.Popen(argv, stdin=theirs.fileno(), start_new_session=True))
         exit_stack.callback(self.close)
         threading.Thread(target=self.watch, daemon=True).start()
 
