@@ -45,7 +45,7 @@ class Agent:
 
     def loop(self) -> Generator[Event, None, str]:
         """Stream a reply, collect its calls, check each, ask, run it, repeat. Returns why it stopped."""
-        detector = LoopDetector()
+        detector = self.detector = LoopDetector()
         while self.within_step_limit():
             reply = yield from self.stream_reply()
             calls = self.collect_calls(reply)
@@ -61,7 +61,7 @@ class Agent:
                     if was_warned:
                         if not self.go_on("The model keeps repeating itself."):
                             return "loop"
-                        detector = LoopDetector()
+                        detector = self.detector = LoopDetector()
                     continue
 
                 permission = self.ask_permission(call)

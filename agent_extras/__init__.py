@@ -41,6 +41,7 @@ EXTRAS = [
     "direct",
     "output_schema",
     "acp",
+    "jobs",
 ]
 
 

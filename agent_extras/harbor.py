@@ -114,6 +114,8 @@ class Gemloop(BaseInstalledAgent):  # type: ignore[misc, unused-ignore]
         await upload_text(environment, "task.jsonl", json.dumps(task.to_record()) + "\n")
 
         flags = ["--yes", "--json", "--no-save", "--max-steps", "300", "--model", model, *time_flags, *self.flags]
+        if "--sandbox" not in flags:
+            flags.append("--keep-jobs")  # the verifier may need a server that the task has started
         command = shlex.join([f"{HOME}/venv/bin/gemloop", *flags, "-"])
         trace = shlex.quote(str(self.environment_logs_dir / TRACE))
         # Keys go in the environment of this one command, never on its line, which Harbor logs.

@@ -38,6 +38,7 @@ BUILT_IN = frozenset(
         "attachments",
         "undo",
         "receipt",
+        "jobs",
         "markdown",
         "line_editor",
         "drafts",

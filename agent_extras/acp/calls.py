@@ -22,6 +22,8 @@ LOOKS: dict[str, tuple[schema.ToolKind, str, str]] = {
     "edit_file": ("edit", "Edit", "path"),
     "run_command": ("execute", "", "command"),
     "run_outside_sandbox": ("execute", "", "command"),
+    "start_job": ("execute", "", "command"),
+    "job": ("execute", "Job", "id"),
     "update_plan": ("think", "Update the plan", ""),
     "fetch_url": ("fetch", "Fetch", "url"),
     "web_search": ("fetch", "Search the web for", "query"),

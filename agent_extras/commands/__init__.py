@@ -1,7 +1,7 @@
 """The package's way to run a command: its output is logged and tidied, and it is ended politely."""
 
 from agent_extras.commands.job import SERVER_ADVICE, LoggedJob, last_finding, last_output, logs_of
-from agent_extras.commands.output import last_state
+from agent_extras.commands.output import last_state, with_note
 from agent_extras.commands.processes import end_processes, is_running, stop_command
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "last_state",
     "logs_of",
     "stop_command",
+    "with_note",
 ]

@@ -4,6 +4,7 @@ import re
 
 from agent import CONTROL_CODE
 from agent_extras.files.text import decode
+from tools import Failure
 
 CURSOR_UP = re.compile(r"\x1b\[(\d{0,4})[AF]")  # such as ESC [2A, for two rows
 TO_LINE_START = re.compile(r"\r|\x1b\[[01]?G")
@@ -42,3 +43,12 @@ def last_drawing(line: str) -> str:
 def apply_backspaces(match: re.Match[str]) -> str:
     text, backspaces = match.groups()
     return text[: max(0, len(text) - len(backspaces))]
+
+
+def with_note(output: str, note: str) -> str:
+    """A failure stays one, with its exit code."""
+    if not isinstance(output, Failure):
+        return f"{output}\n{note}"
+    noted = Failure(f"{output}\n{note}")
+    vars(noted).update(vars(output))
+    return noted

@@ -24,6 +24,8 @@ class Resumed:
     came_from: str | None  # the workspace in which it was last used, if that is another
     context_tokens: int  # at the last request; an estimate if it was compacted or rewound after that
     cost_usd: float | None  # of all its tasks so far; None if unknown
+    saved_ns: int  # when it was last written
+    changed_files: set[str]  # by its tasks
 
 
 class Conversation:
@@ -160,6 +162,8 @@ class Conversation:
             came_from=None if same_workspace else last_workspace,
             context_tokens=saved.context_tokens(),
             cost_usd=saved.cost_usd,
+            saved_ns=saved.saved_ns,
+            changed_files=saved.changed_files,
         )
 
     # Going back

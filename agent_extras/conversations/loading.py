@@ -27,6 +27,8 @@ class Saved:
 
     def __init__(self, file: Path, warn: Callable[[str], object]) -> None:
         self.size = file.stat().st_size
+        self.saved_ns = file.stat().st_mtime_ns
+        self.changed_files: set[str] = set()
         self.workspace: str | None = None
         self.steps: dict[int, Json] = {}
         self.next_number = 0
@@ -67,6 +69,7 @@ class Saved:
             case "result":
                 self.set_answer(field(record, "answer", str))
                 self.add_cost(field(record, "cost_usd", int | float | None))
+                self.changed_files.update(map(str, field(record, "changed_files", list | None) or []))
 
     def move_to(self, workspace: str) -> None:
         """Undo's store belongs to a workspace, so it knows nothing of the tasks that were done in another."""

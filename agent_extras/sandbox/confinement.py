@@ -16,7 +16,7 @@ from pathlib import Path
 
 import tools
 from agent import UsageError
-from agent_extras.commands import logs_of, stop_command
+from agent_extras.commands import logs_of, stop_command, with_note
 from agent_extras.programs import find_program
 from agent_extras.sandbox import bubblewrap
 from agent_extras.sandbox.git_index import IndexCopies
@@ -24,7 +24,7 @@ from agent_extras.sandbox.ports import Ports
 from agent_extras.sandbox.private_tmp import seeing_private_tmp
 from agent_extras.sandbox.scratch import scratch_folder
 from agent_extras.sandbox.view import Mounts, find_guarded, find_repositories, home_folder, read_only
-from tools import Failure, Tool, Workspace
+from tools import Tool, Workspace
 
 INSTRUCTION = """
 
@@ -174,12 +174,3 @@ def start_holder(bwrap: str, exit_stack: ExitStack) -> int:
 
 def cannot_start(complaint: bytes) -> UsageError:
     return UsageError(f"The sandbox cannot start: {bubblewrap.explain_failure(complaint.decode(errors='replace'))}")
-
-
-def with_note(output: str, note: str) -> str:
-    """A failure stays one, with its exit code."""
-    if not isinstance(output, Failure):
-        return f"{output}\n{note}"
-    noted = Failure(f"{output}\n{note}")
-    vars(noted).update(vars(output))
-    return noted

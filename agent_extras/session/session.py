@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import tools
 from agent import Event, Model, Notice, UsageError, text_of
+from agent_extras.commands import last_state
+from agent_extras.commands.registry import stop_jobs
 from agent_extras.conversations import Resumed, list_saved
 from agent_extras.conversations.loading import CHARACTERS_PER_TOKEN
 from agent_extras.conversations.provenance import Provenance
@@ -24,6 +26,7 @@ from agent_extras.session import keeping, rewinding
 from agent_extras.session.attachments import mentions_in
 from agent_extras.session.control import Attachment, Control
 from agent_extras.session.front_end import Approve, FrontEnd
+from agent_extras.session.job_tools import text_since
 from agent_extras.session.output_schema import OutputSchema
 from agent_extras.session.permissions import MODES, Mode
 from agent_extras.session.resuming import CLASS, model_for
@@ -34,7 +37,7 @@ from agent_extras.settings.options import Options
 from agent_extras.settings.other_agents import newly_found
 from agent_extras.skills import Prompt, describe_skills
 from agent_extras.undo import FileDiff, Outcome, Undo
-from tools import Image, Request, Tool, Workspace
+from tools import Image, Json, Request, Tool, Workspace
 
 if TYPE_CHECKING:  # slow to import
     from agent_extras.review.committing import Commit, PendingCommit
@@ -159,8 +162,11 @@ class Session:
 
         for child in self.children.copy():
             child.close()
-        self.agent.workspace.close()
-        self.exit_stack.close()
+        try:
+            self.agent.job_tools.leave(self.options.keep_jobs)
+        finally:  # it says what it ends, which fails on a closed terminal
+            self.agent.workspace.close()
+            self.exit_stack.close()
 
     def __enter__(self) -> Self:
         try:
@@ -280,14 +286,15 @@ class Session:
         self.get_ready()
         return self.agent.run_approved_command(command, timeout)
 
-    def run_own_command(self, command: str) -> str:
+    def run_own_command(self, command: str, run: Callable[[str, Workspace], str] | None = None) -> str:
         """The person's own `!command`. Undo does not record it, and the model is shown its output."""
         self.get_ready()
         try:
-            report = tools.run_command(command, timeout=3600, workspace=self.agent.workspace)
+            report = run(command, self.agent.workspace) if run else self.agent.job_tools.run_command(command, 3600)
         except tools.Interrupted as interrupt:
             report = interrupt.report
 
+        self.agent.job_tools.take_reported()  # by no call of the model's
         report = tools.limit_result(report)
         self.agent.tell(f"[The user ran `{command}`:]\n{report}")
         self.conversation.save_all()
@@ -314,6 +321,21 @@ class Session:
 
         self.get_ready()
         return run_preview(request.command, self.agent.workspace.root, self.agent.workspace.cancelled)
+
+    # Jobs
+
+    def jobs(self) -> list[Json]:
+        """All of this session and its sub-agents, as the result has them."""
+        return [job.to_json() for job in self.shared.jobs.all]
+
+    def job_output(self, id: int) -> str:
+        """Of a long output, the first and last MB. Raises ToolError if there is no such job."""
+        return last_state(text_since(self.shared.jobs.find(id).run, 0)[0]).rstrip()
+
+    def stop_job(self, id: int) -> Json:
+        job = self.shared.jobs.find(id)
+        stop_jobs([job])
+        return job.to_json()
 
     # Going back
 
@@ -400,6 +422,7 @@ class Session:
         self.end_abandoned_task()
         resumed = self.conversation.resume(choice, lambda held: self.choose_model(held, may_move and not self.started))
         self.agent.forget_context()
+        self.agent.resumed = resumed
         self.agent.compactor.tokens = resumed.context_tokens
         self.accounts.start_over(resumed.cost_usd)
         return resumed

@@ -15,7 +15,7 @@ from typing import Any, cast
 
 from agent import AFTER_A_REFUSAL, Agent, Event, Model, Notice, Reply, Result, ToolCall, ToolResult, Usage, observe
 from agent_extras.commands import last_finding
-from agent_extras.conversations import Conversation
+from agent_extras.conversations import Conversation, Resumed
 from agent_extras.conversations.provenance import Provenance
 from agent_extras.events import Events, Steer, abridge
 from agent_extras.instructions import FolderInstructions, read_personal, read_project
@@ -25,8 +25,10 @@ from agent_extras.readers.media import LEFT_OUT, free_large_request, limit_media
 from agent_extras.session.attachments import read_attachment
 from agent_extras.session.compaction import Compactor
 from agent_extras.session.control import Attachment, Control
+from agent_extras.session.job_tools import JobTools
 from agent_extras.session.permissions import Verdict
 from agent_extras.session.reminders import reminder_of_work, warning_of_limit
+from agent_extras.session.resume_news import news_of_resume
 from agent_extras.session.resuming import provider_of, refusal
 from agent_extras.session.shared import Records, Shared
 from agent_extras.settings.keys import origin_of
@@ -97,6 +99,11 @@ class SessionAgent(Agent):
         self.instruction_files: list[Path] = [] if parent else self.load_instructions()
         self.awaited_provider: Provenance | None = None  # of a resumed conversation, if an extra has to supply it
         self.refused_key = ""
+        self.resumed: Resumed | None = None  # until the model has been told what has changed since
+        self.is_one_shot = False  # the program ends with the task
+        self.job_tools = JobTools(shared.jobs, control)
+        if options.has("jobs"):
+            self.job_tools.equip(self.tools, inherits=bool(parent))
 
         self.calls: list[CallRecord] = []  # of the current task
         self.earlier_plan: list[PlanItem] = []  # as the current task found it
@@ -161,7 +168,9 @@ class SessionAgent(Agent):
     def reminder(self) -> str:
         """Work that the model was not allowed to do is not work that it forgot."""
         is_barred = self.shared.permissions.mode == "plan" or any(record.refused for record in self.calls)
-        return "" if is_barred else reminder_of_work(self.result.answer, self.workspace.plan, self.earlier_plan)
+        of_work = "" if is_barred else reminder_of_work(self.result.answer, self.workspace.plan, self.earlier_plan)
+        of_jobs = self.job_tools.reminder() if self.is_one_shot and not self.options.keep_jobs else ""
+        return f"{of_work}\n{of_jobs}".strip()
 
     def carry_on(self) -> Events:
         for event in super().carry_on():
@@ -173,7 +182,7 @@ class SessionAgent(Agent):
         self.conversation.start_new()
         super().clear()
         self.instruction_files = self.load_instructions()
-        self.awaited_provider = None
+        self.awaited_provider = self.resumed = None
         self.own_records.accounts.start_over()
         self.forget_context()
 
@@ -186,6 +195,13 @@ class SessionAgent(Agent):
     def on_compacted(self) -> None:
         self.folder_instructions.forget()
         self.knows_it_plans = False
+        self.job_tools.has_forgotten = True
+
+    def take_news(self) -> str:
+        """What has happened in the workspace without the model's doing."""
+        resumed, self.resumed = self.resumed, None
+        since_resume = news_of_resume(resumed, self.history, self.shared.jobs, self.workspace) if resumed else ""
+        return f"{since_resume}\n{self.job_tools.take_news()}".strip()
 
     # The task's changes and cost
 
@@ -195,6 +211,7 @@ class SessionAgent(Agent):
     def begin_records(self, title: str) -> str | None:
         """Returns undo's ID for the task, unless it is only part of the parent's."""
         self.records = self.choose_records()
+        self.job_tools.begin_task()
         if self.records is not self.own_records:
             return None
         self.records.accounts.begin_task(self.model)
@@ -212,6 +229,8 @@ class SessionAgent(Agent):
         """During its parent's task, a sub-agent's receipt is that of the whole task so far."""
         if self.options.has("conversations"):
             self.result.extra["conversation_id"] = self.conversation.id if self.conversation.is_saved else None
+        if self.options.has("jobs"):
+            self.result.extra["jobs"] = self.job_tools.for_receipt()
         undo = self.records.undo
         if self.options.has("receipt") or undo:
             changes = undo.changes_of_task(self.control.top.has_running_command()) if undo else None
@@ -237,6 +256,10 @@ class SessionAgent(Agent):
             self.media_left_out = 0
 
         def ask() -> Reply:
+            if news := self.take_news():  # only here, since a compaction may just have taken the jobs out of sight
+                self.tell(news)
+                self.deliver_messages()
+            self.job_tools.follow(self.tools)
             return self.request(self.system, self.history, list(self.tools.values()), retry=True)
 
         reply = self.compactor.reply(ask) if self.options.has("compaction") else ask()
@@ -303,6 +326,7 @@ class SessionAgent(Agent):
     def ask_permission(self, call: ToolCall) -> Request | Failure | None:
         self.control.stop_if_cancelled()
         self.calls.append(CallRecord(call))
+        self.job_tools.follow(self.tools)
         permission = super().ask_permission(call)
         self.control.stop_if_cancelled()
         return permission
@@ -351,8 +375,9 @@ class SessionAgent(Agent):
         record = self.calls[-1] if is_the_models else CallRecord(call)
 
         watch: AbstractContextManager[Coverage] = nullcontext(Coverage())
-        if self.records.undo and approved and approved.changes:
-            watch = self.records.undo.watch(approved, self.control.top.has_running_command)
+        watched = approved if approved and approved.changes else self.job_tools.request_behind(call)
+        if self.records.undo and watched:
+            watch = self.records.undo.watch(watched, self.control.top.has_running_command)
 
         with watch as coverage:
             for warning in coverage.warnings:
@@ -361,16 +386,19 @@ class SessionAgent(Agent):
                 record.verdict = self.shared.permissions.review_again(approved, record.verdict, coverage)
                 if record.verdict.refusal:
                     raise ToolError(f"Not run: {record.verdict.refusal}")
-            value = self.run_tool(call)
+            value = self.run_tool(call, bool(is_the_models))
 
         record.ran = True
         return value
 
-    def run_tool(self, call: ToolCall) -> object:
+    def run_tool(self, call: ToolCall, is_the_models: bool) -> object:
         tool = self.tools.get(call.name) or Tool.of(run_command)  # the check runs even if the model has no such tool
         run = functools.partial(tool.run, call.arguments, self.workspace)
-        if self.shared.sandbox and call.name == "run_command":
-            return self.shared.sandbox.run(call.arguments["command"], self.workspace, run)
+        if is_the_models:
+            run = self.job_tools.leaving_jobs(tool, call.arguments) or run
+        waits_inside = any(job.confined for job in self.job_tools.awaited(call))
+        if self.shared.sandbox and (call.name in ("run_command", "start_job") or waits_inside):
+            return self.shared.sandbox.run(call.arguments.get("command", ""), self.workspace, run)
         return run()
 
     def give_result(self, call: ToolCall, outcome: object) -> ToolResult:
@@ -379,6 +407,8 @@ class SessionAgent(Agent):
         record = self.calls[-1]
         record.value = outcome
         self.note_on_receipt(record)
+        if self.job_tools.awaited(call) and call.arguments.get("action") != "send":
+            self.detector.past.clear()  # waiting for a live job is no loop, and nor are the looks between two waits
 
         if record.ran:
             self.folder_instructions.visit_call(call, self.history)
@@ -404,6 +434,9 @@ class SessionAgent(Agent):
         if call.name in EDIT_TOOLS and not record.refused:
             path = str(call.arguments.get("path"))
             (receipt.add_failed_edit if failed else receipt.add_edit)(path)
+        elif job := self.job_tools.take_reported():
+            if job.exit_code is not None and job.has_own_exit_code and not job.stopped:
+                receipt.add_command(job.command, job.exit_code, last_finding(job.run.command, self.workspace))
         elif record.ran and (call.name == "run_command" or (record.request and record.request.command)):
             self.note_command(call.arguments["command"], record.value)
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import tools
 from agent import DEFAULT_MODEL, Gemini, Model, UsageError
 from agent_extras.mcp_servers import Servers
 from agent_extras.models.gemini.client import on_vertex
@@ -16,14 +14,15 @@ from agent_extras.models.gemini.models import DirectGemini, SdkGemini
 from agent_extras.session.accounts import Accounts
 from agent_extras.session.control import Control
 from agent_extras.session.front_end import FrontEnd
-from agent_extras.session.permissions import RUN_OUTSIDE, Permissions
+from agent_extras.session.outside_sandbox import ask_to_leave_sandbox, run_outside_sandbox
+from agent_extras.session.permissions import Permissions
 from agent_extras.session.session_agent import SessionAgent
 from agent_extras.session.shared import Records, Shared
 from agent_extras.settings.keys import Redactor, find_key
 from agent_extras.settings.options import Options
 from agent_extras.skills import find_skills
 from agent_extras.undo import Undo
-from tools import Request, Tool, Workspace
+from tools import Tool
 
 if TYPE_CHECKING:  # slow to import
     from agent_extras.web.searching import SearchReport
@@ -125,14 +124,3 @@ def web_search_tool(agent: SessionAgent) -> Tool:
     if not isinstance(agent.model, Gemini):
         raise UsageError("--web-search needs Gemini, since the search is Google's.")
     return search_tool(agent.model, report)
-
-
-def run_outside_sandbox(command: str, timeout: float = 120, *, workspace: Workspace) -> str:
-    """Only for a command that run_command cannot do, as it needs the network or .git. The user is asked."""
-    tools.check_command(command, timeout)
-    unconfined = functools.partial(tools.shell_argv, root=workspace.root)
-    return tools.run_job(workspace.parts.job(command, workspace, unconfined), timeout, workspace)
-
-
-def ask_to_leave_sandbox(workspace: Workspace, command: str, **_: object) -> Request:
-    return Request("tool", RUN_OUTSIDE, command, reach="outside", command=command)

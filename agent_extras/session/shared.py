@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from agent_extras.commands.registry import Jobs
 from agent_extras.mcp_servers import Servers
 from agent_extras.session.accounts import Accounts
 from agent_extras.session.front_end import FrontEnd
@@ -27,6 +28,7 @@ class Shared:
     sandbox: Sandbox | None
     skills: dict[str, Skill]
     servers: Servers  # empty until the Session has started
+    jobs: Jobs = field(default_factory=Jobs)
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,13 @@ from agent_extras.session.permissions import as_words
 from agent_extras.session.session import Session
 from agent_extras.settings.options import THINKING_CHOICES, THINKING_LEVELS
 from agent_extras.undo import FileDiff, diff_lines, some_of
+from tools import ToolError
 
 Line = tuple[str, str]  # its text, and its style
 
 TERMINALS_OWN = ("/help", "/exit", "/resume", "/output")
 CUSTOM = "/custom:"  # before the name of a skill or command that would hide one of ours
+LOG_LINES = 40
 NO_ARGUMENT = "That command takes no argument."
 OPEN_TO_SKILLS = ("/review", "/commit")  # a skill of such a name keeps its command
 PLAN_ACCEPTED = "The plan is accepted. Carry it out."
@@ -62,6 +64,7 @@ def slash_commands(session: Session) -> dict[str, SlashCommand]:
         ("/commit", "undo", commit, "[MESSAGE]", "commit this conversation's changes, and none of your own"),
         ("/rewind", "conversations", rewind, "[N [keep]]", "take back the last N tasks, conversation and files"),
         ("/compact", "compaction", compact, "[WORDS]", "summarise the older part, keeping what you name"),
+        ("/jobs", "jobs", jobs, "[log ID | stop ID]", "list the jobs, read the log of one, or stop it"),
         ("/tools", "introspection", list_tools, "", "list the tools"),
         ("/mcp", "mcp_servers", list_servers, "[forget]", "list the MCP servers, or forget the yes to .mcp.json"),
     ]
@@ -232,6 +235,24 @@ def rewind(session: Session, words: str) -> Response:
 
 def compact(session: Session, words: str) -> Response:
     return plainly(*(event.text for event in session.compact(words) if isinstance(event, Notice)))
+
+
+def jobs(session: Session, words: str) -> Response:
+    registry = session.shared.jobs
+    match words.split():
+        case []:
+            return plainly(*[job.status for job in registry.all] or ["There are no jobs."])
+        case ["log" | "stop" as action, number] if number.isdecimal():
+            try:
+                job = registry.find(int(number))
+            except ToolError as error:
+                raise UsageError(str(error)) from None
+            if action == "stop":
+                session.stop_job(job.id)
+                return plainly(job.status)
+            last_lines = [line[:500] for line in session.job_output(job.id).split("\n")[-LOG_LINES:]]
+            return plainly(job.status, *last_lines, f"Its whole log: {job.run.log.file}")
+    raise UsageError("/jobs takes `log ID` or `stop ID`.")
 
 
 def list_tools(session: Session, _: str) -> Response:

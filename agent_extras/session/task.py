@@ -94,7 +94,7 @@ class RunningTask:
 
         undo_news = undo.take_news() if undo and agent.history and not agent.parent else ""
         wanted_form = self.output_schema.instruction if self.output_schema else ""
-        for news in filter(None, [rewind_news, undo_news, wanted_form]):
+        for news in filter(None, [rewind_news, undo_news, agent.take_news(), wanted_form]):
             agent.tell(news)
         yield from agent.take_steering()
         yield from agent.attach(self.attachments)

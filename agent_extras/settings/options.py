@@ -33,6 +33,7 @@ class Options:
     sandbox: bool = False
     allow: Sequence[Prefix] = ()
     allow_outside: Sequence[Prefix] = ()
+    keep_jobs: bool = False
 
     # When a task ends
     max_steps: int | None = None  # by default 50, or 300 if the cost is the limit
@@ -73,6 +74,8 @@ class Options:
 
         if not isinstance(self.check, str | None) or not isinstance(self.mcp_servers, dict):
             raise TypeError("check must be a string, and mcp_servers a dict.")
+        if self.keep_jobs and self.sandbox:
+            raise UsageError("--keep-jobs cannot be given with --sandbox, which ends all that runs in it at exit.")
         if self.thinking not in (None, *THINKING_CHOICES):
             raise UsageError(f"thinking must be one of {', '.join(THINKING_CHOICES)}.")
         if self.check is not None and not self.check.strip():  # an unset variable must not switch the check off

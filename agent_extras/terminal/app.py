@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import gc
 import json
+import os
 import re
 import sys
 import time
@@ -18,6 +19,7 @@ from typing import TYPE_CHECKING, cast
 import tools
 from agent import Event, Notice, Result, Text, UsageError
 from agent_extras.app import SessionApp, split_command
+from agent_extras.commands.background import uses_background
 from agent_extras.conversations.listing import SHORT_ID
 from agent_extras.events import STOPS, Events
 from agent_extras.session.session import Session
@@ -100,6 +102,7 @@ class TerminalApp(SessionApp):
         if self.is_interactive():
             return self.repl()
 
+        self.session.agent.is_one_shot = True
         self.expand_command()
         with interruptible_stdin():
             task = self.read_task()
@@ -185,6 +188,14 @@ class TerminalApp(SessionApp):
     def run_own_command(self, command: str) -> None:
         if not command:
             raise UsageError("Put a command after the !, as in !git status.")
+        if sys.platform != "win32" and os.isatty(0) and os.isatty(2) and not uses_background(command):
+            from agent_extras.terminal.own_command import run_on_terminal
+
+            with self.terminal.handed_over():
+                report = self.session.run_own_command(command, run_on_terminal)
+            self.terminal.say(report.partition("\n")[0])  # the output has been seen
+            return
+
         with self.terminal.working("Running"):
             report = self.session.run_own_command(command)
         self.terminal.say(report.rstrip("\n"), "")

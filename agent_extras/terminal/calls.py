@@ -8,7 +8,7 @@ from agent_extras.terminal.diffs import diff_rows
 from agent_extras.terminal.layout import TextLayout
 
 LOOKUPS = ("read_file", "search")  # their outcome is a few words, which share the call's line
-SHELLS = ("run_command", "run_outside_sandbox")
+SHELLS = ("run_command", "run_outside_sandbox", "start_job")
 NAMING_ARGUMENTS = ("pattern", "path", "glob", "url", "query")
 
 COMMAND_LINES = 8
@@ -39,7 +39,9 @@ class CallView:
 
         if self.command:
             start = "\n".join(self.command.split("\n")[:COMMAND_LINES])
-            note = self.layout.prose("● outside the sandbox", "yellow") if self.call.name != "run_command" else []
+            note = (
+                self.layout.prose("● outside the sandbox", "yellow") if self.call.name == "run_outside_sandbox" else []
+            )
             return note + self.layout.code(start, "bold", "$ ", "bold cyan")
 
         title = f"{self.call.name} {self.subject()}".rstrip()
@@ -54,6 +56,8 @@ class CallView:
         arguments = self.call.arguments
         if named := [str(arguments[name]) for name in NAMING_ARGUMENTS if name in arguments]:
             return shorten(" ".join(named))
+        if self.call.name == "job" and "action" in arguments:
+            return shorten(" ".join(str(arguments[name]) for name in ("id", "action", "text") if name in arguments))
         if not arguments or self.call.name == "update_plan":
             return ""
         return shorten(json.dumps(arguments, ensure_ascii=False))

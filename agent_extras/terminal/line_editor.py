@@ -46,6 +46,7 @@ def make_prompt(session: Session, commands: Commands) -> PromptSession[str]:
     if options.has("line_editor"):
         add_editing(prompt, session, commands)
         prompt.bottom_toolbar = lambda: status_line(session, prompt.app.output.get_size().columns)
+        session.shared.jobs.on_end = prompt.app.invalidate
         prompt.style = Style.from_dict({"bottom-toolbar": "noreverse #808080"})
     return prompt
 

@@ -12,10 +12,13 @@ def status_line(session: Session, columns: int) -> str:
     used = f"{tokens / 1000:.1f}k" if is_known else "?"
     cost = [] if session.cost is None else [f"${session.cost:.2f}"]
 
-    line = " · ".join([name, mode, f"context {used}", *cost])
+    running = len(session.shared.jobs.running())
+    jobs = [f"{running} job{'s' * (running > 1)}"] if running else []
+
+    line = " · ".join([name, mode, f"context {used}", *cost, *jobs])
     if len(line) < columns:
         return line
-    rest = " · ".join(["", mode, used, *cost])
+    rest = " · ".join(["", mode, used, *cost, *jobs])
     return name.removeprefix("gemini-")[: max(4, columns - 1 - len(rest))] + rest
 
 
