@@ -3,18 +3,21 @@
 import io
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from agent import UsageError
 from agent_extras.cancelling import interruptibly
-from agent_extras.readers import images, notebook_edits, notebooks, office, pdfs
-from agent_extras.readers.source import Source
+from agent_extras.readers import images, notebook_edits, notebooks, pdfs
+from agent_extras.readers.source import Source, page_of, script_advice, short_lines
 from tools import PAGE_LINES, Change, Failure, ToolError
 
 Reader = Callable[[Source], object]
 
 HEAD_BYTES = 1024
+ZIP = b"PK\3\4"
+COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
 
 def read_special(file: Path, offset: int, limit: int, cancelled: threading.Event) -> object | None:
@@ -54,7 +57,7 @@ def edit_special(
     if reader is notebooks.read_notebook:
         return notebook_edits.edit_notebook(file, data, old, new, replace_all, explain_miss)
     if reader:
-        raise ToolError(f"{file.name} is binary, so it cannot be edited as text. Use a script, with a library for it.")
+        raise ToolError(f"{file.name} is binary, so it cannot be edited as text. {script_advice()}")
     return None
 
 
@@ -65,13 +68,40 @@ def choose_reader(head: bytes, name: str) -> Reader | None:
         return images.read_image
     if head.startswith(b"%PDF-") or (name.endswith(".pdf") and b"%PDF-" in head):
         return pdfs.read_pdf
-    if head.startswith(b"PK\3\4"):
-        return office.read_office
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
-        return office.refuse_old_office
+    if head.startswith((ZIP, COMPOUND_FILE)):
+        return read_office
     if name.endswith(".ipynb"):
         return notebooks.read_notebook
     return None
+
+
+def read_office(source: Source) -> str | None:
+    lines = office_lines(source)
+    return lines and page_of(lines, source.offset, source.limit)
+
+
+def office_lines(source: Source) -> Iterator[str] | None:
+    from agent_extras.readers import office
+
+    source.stream.seek(0)
+    return office.archive_lines(source) if source.stream.read(4) == ZIP else office.compound_file_lines(source)
+
+
+def document_sections(stream: BinaryIO, name: str) -> Iterator[tuple[str, Iterable[str]]]:
+    """All the lines of an Office file, or of each page of a PDF with its place. Any other file is an error."""
+    source = Source(name, stream, stream.seek(0, os.SEEK_END), 1, PAGE_LINES)
+    stream.seek(0)
+    reader = choose_reader(stream.read(HEAD_BYTES), name)
+
+    if reader is pdfs.read_pdf:
+        source.refuse_over(pdfs.FILE_BYTES, pdfs.TRY_A_COMMAND)
+        with pdfs.open_pdf(stream, name) as pdf:
+            for number, page in enumerate(pdf.pages, 1):
+                yield f" (page {number})", list(short_lines([pdfs.text_of_page(page)]))
+    elif reader is read_office and (lines := office_lines(source)):
+        yield "", short_lines(lines)
+    else:
+        raise ToolError(f"{name} is not a document.")
 
 
 def run_reader(reader: Reader, source: Source) -> object | None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
 from agent_extras.optional import require
+from agent_extras.readers.pdf_text import NO_TEXT, PageText
 from agent_extras.readers.source import Source
 from tools import PAGE_BYTES, Image, ToolError, scrub
 
@@ -136,17 +137,6 @@ def page_texts(pages: Iterable[PageObject], first: int) -> Iterator[str]:
 
 def text_of_page(page: PageObject) -> str:
     try:
-        text = "\n".join([page.extract_text().strip(), *filled_fields(page)]).strip()
+        return "\n".join(PageText(page).lines())
     except Exception as error:  # one odd font, or one page over the limit, must not cost the other pages
-        return f"[This page's text cannot be read: {str(error)[:200]}]"
-    return text or "[No text. It may be a scan: a command such as `pdftoppm` makes a picture of it.]"
-
-
-def filled_fields(page: PageObject) -> Iterator[str]:
-    """What was typed into a form is not part of the page's text."""
-    for reference in page.annotations or ():
-        field = reference.get_object()
-        if field and "/T" not in field and "/Parent" in field:
-            field = field["/Parent"]
-        if field and "/T" in field and field.get("/V"):
-            yield f"{field['/T']}: {field['/V']}"
+        return f"{NO_TEXT} This page cannot be read: {str(error)[:200]}]"

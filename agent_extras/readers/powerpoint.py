@@ -1,39 +1,44 @@
-"""A PowerPoint file as text: what each slide says, and its notes."""
+"""A PowerPoint file as text: what each slide shows, its notes and its comments."""
 
-import io
 from collections.abc import Iterator
-from typing import Any
+from xml.etree.ElementTree import Element
 
-from agent_extras.optional import require
-from agent_extras.readers.source import table_row
+from agent_extras.readers.drawings import DrawingText
+from agent_extras.readers.marks import comment
+from agent_extras.readers.package import Package
 
 
-def powerpoint_lines(package: io.BytesIO) -> Iterator[str]:
-    require("pptx", "Reading a PowerPoint file", "python-pptx")
-    from pptx import Presentation
+def powerpoint_lines(package: Package, main_part: str) -> Iterator[str]:
+    deck = DrawingText(package, main_part)
+    people = [*deck.related_xml("commentAuthors"), *deck.related_xml("authors")]
+    authors = {person.get("id"): person.get("name") for person in people}
 
-    for number, slide in enumerate(Presentation(package).slides, 1):
-        yield f"## Slide {number}"
-        yield from shape_lines(slide.shapes)
+    for number, entry in enumerate(package.xml(main_part).iterfind("sldIdLst/sldId"), 1):
+        part = deck.target(entry)
+        slide, root = DrawingText(package, part), package.xml(part)
+        yield f"## Slide {number}" + (" (hidden)" if root.get("show") in ("0", "false") else "")
+        yield from slide.joined(root).splitlines()
+        yield from layout_lines(slide)
 
-        notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
-        if notes is not None and notes.text.strip():
-            yield f"Notes: {notes.text}"
+        for part in slide.related("notesSlide"):
+            shapes = [shape for shape in shapes_of(package.xml(part)) if shape.find(".//ph[@type='sldNum']") is None]
+            if notes := DrawingText(package, part).joined(shapes).strip():
+                yield f"Notes: {notes}"
+        for remark in slide.related_xml("comments").iterfind(".//*[@authorId]"):
+            text = slide.joined(child for child in remark if child.tag in ("text", "txBody"))
+            yield comment(authors.get(remark.get("authorId")), text)
         yield ""
 
 
-def shape_lines(shapes: Any) -> Iterator[str]:
-    for shape in shapes:
-        if hasattr(shape, "shapes"):  # a group
-            yield from shape_lines(shape.shapes)
-        elif shape.has_text_frame and shape.text_frame.text.strip():
-            yield shape.text_frame.text.replace("\v", "\n")
-        elif getattr(shape, "has_table", False):
-            for row in shape.table.rows:
-                yield table_row(cell.text for cell in row.cells)
-        elif getattr(shape, "has_chart", False):
-            yield f"[Chart: {shape.name}]"
-        elif shape.element.tag.endswith("}pic"):
-            yield f"[Picture: {shape.name}]"
-        elif shape.element.tag.endswith("}graphicFrame"):  # such as SmartArt, or an embedded workbook
-            yield f"[Not shown: {shape.name}]"
+def layout_lines(slide: DrawingText, kind: str = "slideLayout") -> Iterator[str]:
+    """Words such as "Confidential" may stand on a layout or its master. They are given where they first appear."""
+    for part in slide.package.unread.intersection(slide.related(kind)):
+        layout = DrawingText(slide.package, part)
+        shapes = (shape for shape in shapes_of(slide.package.xml(part)) if shape.find(".//ph") is None)
+        if text := layout.joined(shapes).strip():
+            yield f"On every slide with this layout: {text}"
+        yield from layout_lines(layout, "slideMaster")
+
+
+def shapes_of(slide: Element) -> list[Element]:
+    return slide.findall("cSld/spTree/*")

@@ -1,12 +1,19 @@
 """What every reader is given, and how it gives text back."""
 
+import shlex
+import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import BinaryIO
 
 from tools import ToolError, take_page
 
 LINE_CHARACTERS = 10_000  # so that any line fits on a page, at four bytes a character
+
+USE_A_SCRIPT = f"Take the part that you need with a script, run by {shlex.quote(sys.executable)}."
+LIBRARIES = {"docx": "python-docx", "openpyxl": "openpyxl", "pptx": "python-pptx", "pypdf": "pypdf"}
 
 
 @dataclass
@@ -30,6 +37,17 @@ class Source:
         return self.stream.read(self.size)
 
 
+def script_advice() -> str:
+    """Said only when it is needed. The `python` on the PATH is seldom the one that gemloop was installed into."""
+    present = ", ".join(package for module, package in LIBRARIES.items() if find_spec(module))
+    if not present:
+        return "Use a script, or write HTML or CSV. With gemloop[documents] installed, you would have Office libraries."
+    return (
+        f"Use a script, run by {shlex.quote(sys.executable)}, which has {present}. "
+        "For a new PDF, convert a .docx if `soffice` is there, or write HTML for the user to print."
+    )
+
+
 def page_of(paragraphs: Iterable[str], offset: int, limit: int) -> str:
     """One page of converted text. No paragraph after that page is asked for, so a long document starts at once."""
     page, _ = page_and_last_line(paragraphs, offset, limit)
@@ -51,3 +69,9 @@ def short_lines(paragraphs: Iterable[str]) -> Iterator[str]:
 
 def table_row(cells: Iterable[str]) -> str:
     return "| " + " | ".join(cell.strip().replace("\n", " / ").replace("|", r"\|") for cell in cells) + " |"
+
+
+def not_shown(counts: Counter[str]) -> list[str]:
+    """The closing line of a document, if it needs one."""
+    listed = ", ".join(f"{kind} ({count:,})" for kind, count in counts.items())
+    return [f"[Not shown: {listed}]"] if counts else []

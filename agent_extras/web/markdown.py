@@ -8,12 +8,15 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urljoin
 
+from agent_extras.readers.source import not_shown
+from agent_extras.web.meaning import spell_out
 from tools import ToolError
 
 MOST_TAGS = 200_000  # time and memory grow with these, and hardly with the bytes between them
 SECONDS = 10  # for the conversion, which for a long numbered list takes the square of its length
 
-UNSEEN_TAGS = ("script", "style", "template", "svg", "iframe")
+UNSEEN_TAGS = ("script", "style", "template")
+LITTLE_TEXT = 200  # characters; a page with scripts and no more than this is likely to be built by them
 MOST_COLUMNS = 50  # that are kept in line below a merged cell
 
 CODE_OR_BLANK_LINES = re.compile(r"(^```\n.*?^```$)|\n\s*\n", re.DOTALL | re.MULTILINE)
@@ -30,23 +33,19 @@ def markdown_of(html: bytes, charset: str | None, url: str) -> str:
     warnings.filterwarnings("ignore", message=".*Beautiful Soup|It looks like you're using an HTML parser")
     # HTML lets a page leave out </td> and </li>. Python's own parser then puts each cell inside the one before.
     page = BeautifulSoup(html, "lxml" if find_spec("lxml") else "html.parser", from_encoding=charset)
+    has_scripts = page.find("script") is not None
     for tag in page.find_all(UNSEEN_TAGS):
         tag.decompose()
 
     # The model can follow a link only if it is whole, and can do nothing with a picture spelt out in base64.
     base = page.find("base", href=True)
     base_url = absolute(url, str(base["href"])) if base else url
-    for name, attribute in (("a", "href"), ("img", "src")):
+    for name, attribute in (("a", "href"), ("img", "src"), ("iframe", "src")):
         for tag in page.find_all(name):
             if target := tag.get(attribute):
                 tag[attribute] = absolute(base_url, str(target))
 
-    for tag in page.find_all(("option", "button")):  # or their words would run together
-        tag.append(" ")
-    for tag in page.find_all("sup"):
-        if tag.get_text().strip() and not tag.find("a"):  # or 10² would read as 102. A link is a footnote.
-            tag.insert(0, "^(")
-            tag.append(")")
+    left_out = spell_out(page)
     for table in page.find_all(("table", "thead", "tbody")):
         fill_row_spans(table, page)
 
@@ -57,7 +56,11 @@ def markdown_of(html: bytes, charset: str | None, url: str) -> str:
 
     text = CODE_OR_BLANK_LINES.sub(lambda match: match[1] or "\n\n", text)  # code keeps its blank lines
     text = f"{refresh_note(page, base_url)}\n{text.strip()}".strip()
-    return text or "The page has no text. It may need JavaScript, which is not run."
+    if not text:
+        return "The page has no text. It may need JavaScript, which is not run."
+    if has_scripts and len(" ".join((page.body or page).get_text().split())) < LITTLE_TEXT:
+        text += "\n[The page has little text. It may need JavaScript, which is not run.]"
+    return "\n".join([text, *not_shown(left_out)])
 
 
 def fill_row_spans(table: Any, page: Any) -> None:
@@ -102,6 +105,15 @@ def convert(page: Any) -> str:
             if time.monotonic() > deadline:
                 raise TimeoutError
             return super().process_tag(*arguments, **options)  # type: ignore[misc]
+
+        def convert_td(self, cell: Any, text: str, parent_tags: object) -> Any:
+            return super().convert_td(cell, text.replace("|", r"\|"), parent_tags)  # type: ignore[misc]
+
+        def convert_img(self, picture: Any, text: str, parent_tags: set[str]) -> Any:
+            """markdownify would drop a picture in a cell or a heading, though it may be the tick that answers."""
+            return super().convert_img(picture, text, parent_tags - {"_inline"})  # type: ignore[misc]
+
+        convert_th = convert_td
 
     return TimedConverter(heading_style="ATX", escape_underscores=False, escape_asterisks=False).convert_soup(page)
 

@@ -124,15 +124,13 @@ def test_too_many_pixels_are_refused_from_the_header_alone(side):
 
 def test_a_missing_library_is_named_and_a_plain_image_needs_none(monkeypatch):
     halves("a.gif")
-    docx.Document().save("a.docx")
-    for module in ("PIL", "pypdf", "docx"):
+    for module in ("PIL", "pypdf"):
         monkeypatch.setitem(sys.modules, module, None)
 
     assert read("a.png", PNG) == Image("image/png", PNG)
     assert_fails(read("cut.png", PNG[:40]), "install pillow")
     assert_fails(read_file("a.gif"), "install pillow")
     assert_fails(read("a.pdf", pdf("one")), "install pypdf")
-    assert_fails(read_file("a.docx"), "install python-docx")
 
 
 # PDFs
@@ -208,8 +206,9 @@ def test_word_keeps_order_tables_and_what_is_tracked_or_at_the_edge():
     document.save("a.docx")
 
     text = read_file("a.docx")
-    assert text.startswith("## Terms\n- first\n| a\\|b | Größe / 2 |\nPay in 14\n[Picture]\n")
-    assert "[Footer]\nIBAN 123" in text and "[Comments]\nToo soon?" in text
+    assert text.startswith("## Terms\n- first\n| a\\|b | Größe / 2 |\n")
+    assert 'Pay in [Comment on "Pay in": Too soon?][Proposed deletion: 30][Proposed insertion: 14]\n[Picture' in text
+    assert "[Footer]\nIBAN 123" in text
     assert read_file("a.docx", offset=2, limit=1) == "- first\n[Lines 2-2 only. For more, use offset=3.]"
 
 
@@ -294,7 +293,7 @@ def test_excel_shows_a_formulas_result_and_rows_beyond_a_wrongly_stated_size():
         for name in made.namelist():
             xml = made.read(name).replace(b"A1:B2", b"A1:A1")
             changed.writestr(name, xml.replace(b"<v></v>", b"<v>8</v>").replace(b"<v/>", b"<v>8</v>"))
-    assert read_file("a.xlsx").endswith("1 | 4 |\n2 |  | 8 |\n")
+    assert read_file("a.xlsx").endswith("1 | 4 |\n2 |  | 8 |\n[Not shown: formulas behind results (1)]\n")
 
 
 def test_a_formula_that_was_never_calculated_is_not_shown_as_zero():
@@ -318,7 +317,9 @@ def test_powerpoint_shows_groups_tables_and_notes():
 @pytest.mark.parametrize(("states_its_size", "words"), [(True, "limit of 15 MB"), (False, "damaged")])
 def test_an_office_file_that_unpacks_too_far_is_refused_in_little_memory(states_its_size, words):
     with zipfile.ZipFile("a.docx", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("[Content_Types].xml", "application/vnd.ms-word.document.macroEnabled.main+xml")
+        with zipfile.ZipFile(office_file("made.docx", "")) as made:
+            for name in ("[Content_Types].xml", "_rels/.rels"):
+                archive.writestr(name, made.read(name))
         archive.writestr("word/document.xml", b" " * (office.UNPACKED_BYTES + 1))
         if not states_its_size:
             archive.getinfo("word/document.xml").file_size = 100
@@ -334,7 +335,7 @@ def test_an_office_file_that_unpacks_too_far_is_refused_in_little_memory(states_
 def test_old_cut_and_oversized_files_say_what_to_try():
     docx.Document().save("a.docx")
     assert_fails(read("cut.docx", Path("a.docx").read_bytes()[:5000]), "another copy")
-    assert_fails(read("old.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600)), "soffice")
+    assert_fails(read("old.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600)), "another copy")
 
     for start in (PNG, pdf("one")):
         with open("huge", "wb") as stream:

@@ -75,7 +75,7 @@ def test_another_provider_gets_a_pdfs_text(api):
 
 @pytest.mark.parametrize(
     ("name", "module", "package"),
-    [("a.xlsx", "openpyxl", "openpyxl"), ("a.pptx", "pptx", "python-pptx"), ("a.heic", "pillow_heif", "pillow-heif")],
+    [("a.xlsx", "openpyxl", "openpyxl"), ("a.xlsx", "xlfmt", "xlfmt"), ("a.heic", "pillow_heif", "pillow-heif")],
 )
 def test_what_cannot_be_read_is_an_error_with_a_next_step(api, monkeypatch, name, module, package):
     make(name)

@@ -76,7 +76,7 @@ def test_latin_1_is_read_as_browsers_read_it(site, kind):
         ("<table><tr><td rowspan=2 colspan=2>a<td>b<tr><td>c</table>", "| a | | b |\n|  | | c |"),
         ("<pre>a\n\n\nb</pre>", "a\n\n\nb"),
         ("<p>10<sup>2</sup> m", "10^(2) m"),
-        ("<select><option>1<option>2</select>", "1 2"),
+        ("<select><option>1<option>2</select>", "choices: 1, 2"),
         ("""<meta http-equiv=Refresh content="0; URL='/new/'">""", "on to {url}/new/]"),
     ],
 )
