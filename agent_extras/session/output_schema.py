@@ -17,6 +17,11 @@ from tools import Json
 LARGEST_SCHEMA = 100_000  # characters
 MOST_PROBLEMS = 10
 EXAMPLE = '{"type": "object", "properties": {...}}'
+# Notes, containers, and keywords that are checked as part of another.
+NEEDS_NO_CHECK = re.compile(
+    r"\$.*|x-.*|id|title|description|default|examples?|deprecated|(read|write)Only|definitions|components|discriminator"
+    r"|then|else|(min|max)Contains|exclusiveM(in|ax)imum"
+)
 OPENING_FENCE = re.compile(r"`{3,}(?:json)?", re.IGNORECASE)
 
 
@@ -29,13 +34,22 @@ class OutputSchema:
             self.text = json.dumps(schema, ensure_ascii=False)
             if len(self.text) > LARGEST_SCHEMA:
                 raise UsageError(f"The schema is over {LARGEST_SCHEMA:,} characters.")
-            self.validator = make_validator(schema)
+            self.validator, self.unchecked = make_validator(schema)
         except RecursionError:
             raise UsageError("The schema is nested too deeply, or refers to itself without end.") from None
 
     @property
     def instruction(self) -> str:
         return f"[Work as usual. Then let your last reply be only JSON that fits this schema:]\n{self.text}"
+
+    @property
+    def warning(self) -> str:
+        """For the user, before the task."""
+        return (
+            f"The answer cannot be checked for this in the schema: {', '.join(self.unchecked)}."
+            if self.unchecked
+            else ""
+        )
 
     def parse(self, answer: str) -> Any:
         """The answer's value. Raises ValueError, which says what does not fit."""
@@ -44,6 +58,8 @@ class OutputSchema:
             errors = list(self.validator.iter_errors(value))
         except json.JSONDecodeError as error:
             raise ValueError(f"it is not JSON ({error}).") from None
+        except re.error as error:  # unevaluatedProperties reads patternProperties in Python's dialect alone
+            raise ValueError(f"the schema's pattern {error.pattern!r} cannot be applied to it.") from None
         except RecursionError:
             raise ValueError("it is nested too deeply.") from None
 
@@ -91,25 +107,40 @@ def read_schema(file: Path) -> Json:
     return schema
 
 
-def make_validator(schema: Json) -> Any:
+def make_validator(schema: Json) -> tuple[Any, list[str]]:
+    """The validator, and what in the schema it cannot check."""
     import referencing
     from referencing.jsonschema import specification_with
 
-    draft = draft_of(schema)
+    from agent_extras.session.schema_keywords import adapted
+
+    draft = adapted(draft_of(schema), prefers_javascript="$schema" in schema)  # zod names a draft, and pydantic none
     check_form(schema, draft)
     if schema and not schema.keys() & draft.VALIDATORS.keys():  # as when a sample of the answer is given
         raise UsageError(f"The schema has no keyword that checks anything. A JSON Schema looks like {EXAMPLE}.")
 
     # With a registry of its own, even an empty one, the validator fetches nothing.
     registry: Any = referencing.Registry()
+    # At a $ref to a root that names its draft, jsonschema would go back to its own keywords.
+    schema = {key: value for key, value in schema.items() if key != "$schema"}
     validator = draft(schema, registry=registry, format_checker=draft.FORMAT_CHECKER)
     specification = specification_with(draft.ID_OF(draft.META_SCHEMA))
     root = registry.resolver_with_root(specification.create_resource(schema))
 
-    for target in check_references(schema, root, specification, draft):
+    parts, targets = check_references(schema, root, specification, draft)
+    for target in targets:
         # References that lead round in a circle raise RecursionError on any value.
         list(validator.descend(None, target.contents, resolver=target.resolver))
-    return validator
+    return validator, sorted({name for part in parts for name in unchecked_in(part, draft)})
+
+
+def unchecked_in(part: Json, draft: Any) -> list[str]:
+    unchecked = [key for key in part if key not in draft.VALIDATORS and not NEEDS_NO_CHECK.fullmatch(key)]
+    if "format" in part and part["format"] not in draft.FORMAT_CHECKER.checkers:
+        unchecked.append(f"format {part['format']}")
+    if "pattern" in part:  # zod spells out its own formats and encodings in a pattern
+        return [name for name in unchecked if not name.startswith(("format", "contentEncoding"))]
+    return unchecked
 
 
 def draft_of(schema: Json) -> Any:
@@ -127,22 +158,22 @@ def check_form(schema: object, draft: Any) -> None:
     from jsonschema import SchemaError
 
     try:
-        draft.check_schema(schema)
+        draft.check_schema(schema, format_checker=draft.FORMAT_CHECKER)
     except SchemaError as error:
         cause = error.context[0] if error.context else error  # of several allowed forms, the usual one comes first
         raise UsageError(f"The schema is not valid at {describe_misfit(cause)}") from None
 
 
-def check_references(schema: Json, resolver: Any, specification: Any, draft: Any) -> list[Any]:
-    """Returns their targets. Each is followed, as no keyword need mark it as a schema: take #/components/a."""
+def check_references(schema: Json, resolver: Any, specification: Any, draft: Any) -> tuple[list[Json], list[Any]]:
+    """Returns every subschema, and the references' targets. No keyword need mark one as a schema: take #/parts/a."""
     targets = []
     waiting = [(schema, resolver)]
-    seen = set()
+    seen: dict[int, Json] = {}
     while waiting:
         part, resolver = waiting.pop()
         if not isinstance(part, dict) or id(part) in seen:
             continue
-        seen.add(id(part))
+        seen[id(part)] = part
 
         for inner in specification.create_resource(part).subresources():
             if isinstance(inner.contents, dict):
@@ -153,7 +184,7 @@ def check_references(schema: Json, resolver: Any, specification: Any, draft: Any
             if id(target.contents) not in seen:
                 check_form(target.contents, draft)
                 waiting.append((target.contents, target.resolver))
-    return targets
+    return list(seen.values()), targets
 
 
 def look_up(reference: str, resolver: Any) -> Any:

@@ -9,6 +9,7 @@ from agent import Notice, UsageError
 from agent_extras.session.output_schema import OutputSchema
 from agent_extras.session.session import Session
 
+DRAFT = "https://json-schema.org/draft/2020-12/schema"
 SCHEMA = {
     "type": "object",
     "properties": {"name": {"type": "string"}, "count": {"type": "integer"}},
@@ -68,6 +69,37 @@ def test_a_late_message_leaves_no_earlier_output_behind(api):
 def test_formats_are_checked():
     with pytest.raises(ValueError, match="not a 'date'"):
         OutputSchema({"format": "date"}).parse('"2026-02-30"')
+
+
+@pytest.mark.parametrize(
+    ("schema", "fits", "misfit"),
+    [
+        ({"multipleOf": 0.01}, 19.99, 19.999),
+        ({"$schema": DRAFT, "items": {"$ref": "#"}, "multipleOf": 0.01}, [19.99], [0.001]),
+        ({"format": "date-time"}, "2026-02-01T10:00:00Z", "next Tuesday"),
+        ({"format": "date-time"}, "2026-02-01T10:00:00", "2026-02-30T10:00:00"),
+        ({"format": "time"}, "10:00:00", "25:00:00"),
+        ({"format": "duration"}, "PT1.5S", "3 days"),
+        ({"format": "uri"}, "https://bücher.example/a", "example.com"),
+        ({"format": "email"}, "a.b+c@example.com", "ask @ann"),
+        ({"format": "uuid4"}, "9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d", "9b1deb4d-3b7d-1bad-9bdd-2b0d7b3dcb6d"),
+        ({"pattern": r"^(?<major>\d+)$"}, "12", "12\n"),
+        ({"pattern": r"^\p{L}+$"}, "é", "1"),
+        ({"pattern": r"^[\w-.]+$"}, "a-b.c", "a b"),
+        ({"pattern": r"^(?P<name>\w+)$"}, "José", "José\n"),
+        ({"$schema": DRAFT, "pattern": r"^\w+$"}, "Jose", "José"),
+        ({"patternProperties": {r"^\p{L}": {"type": "null"}}, "additionalProperties": False}, {"é": None}, {"é": 1}),
+        ({"patternProperties": {r"^\p{L}": {}}, "additionalProperties": False}, {"é": 1}, {"1": 1}),
+        ({"uniqueItems": True}, [1, True, {"a": [0]}, {"a": [False]}], [{"a": 1, "b": 2}, {"b": 2, "a": 1.0}]),
+    ],
+    ids=str,
+)
+def test_a_schema_means_what_it_does_to_pydantic_and_zod(schema, fits, misfit):
+    checker = OutputSchema(schema)
+    assert checker.parse(json.dumps(fits)) == fits
+    assert not checker.warning
+    with pytest.raises(ValueError):
+        checker.parse(json.dumps(misfit))
 
 
 def test_each_task_of_a_conversation_gets_its_own_output(api):
