@@ -33,7 +33,7 @@ HAS_PACKAGE = Path(__file__).resolve().with_name("agent_extras").is_dir()
 
 
 def override(name: str, default: Any) -> Any:
-    """What agent_extras has under this name, if it lies beside this file."""
+    """What agent_extras, if it is here, has under this name."""
     return importlib.import_module("agent_extras.overrides").find(name) if HAS_PACKAGE else default
 
 
@@ -64,7 +64,7 @@ class PlanItem(TypedDict):
 
 
 class Workspace:
-    """What an agent's tools remember. A tool gets it as its `workspace` parameter."""
+    """What an agent's tools remember. A tool gets it as `workspace`."""
 
     def __init__(self, root: str | Path = ".") -> None:
         self.root = Path(root).resolve()
@@ -83,7 +83,7 @@ class Workspace:
         weakref.finalize(self, self.close)  # also runs when Python exits
 
     def resolve(self, path: str) -> Path:
-        """Where a path really leads. An accent has two spellings, and a model types only one."""
+        """Where a path really leads. A model types only one of an accent's two spellings."""
         spellings = dict.fromkeys([path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)])
         places = [Path(os.path.realpath(self.root / os.path.expanduser(one))) for one in spellings]
         return next(filter(os.path.exists, places), places[0])
@@ -99,7 +99,7 @@ Here = Workspace | None  # None means the current folder
 shared = functools.cache(Workspace)
 
 
-# The six tools. Their docstrings are what the model reads.
+# The six tools. The model reads their docstrings.
 
 
 def read_file(path: str, offset: int = 1, limit: int = PAGE_LINES, *, workspace: Here = None) -> Any:
@@ -175,12 +175,12 @@ def update_plan(items: list[PlanItem], *, workspace: Here = None) -> str:
 TOOLS: tuple[Callable[..., Any], ...] = (read_file, search, write_file, edit_file, run_command, update_plan)
 
 
-# Which calls need a yes? Those for which a rule returns a Request.
+# Which calls need a yes? Those whose rule returns a Request.
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a person is asked before a call runs."""
+    """What a person is asked before a call."""
 
     kind: str  # "read", "edit", "command" or "tool"
     title: str
@@ -236,12 +236,12 @@ def ask_to_run(workspace: Workspace, command: str, **_: object) -> Request | Non
 
 
 def safe(function: Any) -> Any:
-    """Mark a tool of your own as one that needs no yes."""
+    """Mark a tool of your own as needing no yes."""
     vars(function)["rule"] = lambda workspace, /, **_: None
     return function
 
 
-# A change that cannot be made fails here, before anyone is asked.
+# An impossible change fails here, before anyone is asked.
 RULES: dict[Callable[..., Any], Callable[..., Request | None]] = {
     read_file: ask_to_read,
     search: ask_to_read,
@@ -257,7 +257,7 @@ RULES: dict[Callable[..., Any], Callable[..., Request | None]] = {
 
 @dataclass
 class Document:
-    """The BOM and the line ends stay in the text, so it encodes to the same bytes."""
+    """The text keeps its BOM and line ends, so it encodes to the same bytes."""
 
     text: str
     codec: str
@@ -280,7 +280,7 @@ class Document:
 
 
 def scrub(text: str) -> str:
-    """Replace lone surrogates, which stand for undecodable bytes and cannot be encoded."""
+    """Replace lone surrogates, which stand for undecodable bytes."""
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
@@ -301,7 +301,7 @@ def read_bytes(file: Path) -> bytes:
 
 
 def take_page(lines: Iterable[tuple[int, str]], offset: int, limit: int) -> tuple[str, float]:
-    """One page, and the number of its last whole line (WHOLE if nothing follows)."""
+    """One page, and its last whole line's number (WHOLE if none follows)."""
     page: list[str] = []
     number, room = 0, PAGE_BYTES
     for number, line in lines:
@@ -342,6 +342,7 @@ def prepare_write(workspace: Workspace, path: str, content: str) -> Change:
     file = workspace.resolve(path)
     if path.endswith(("/", os.sep)):
         raise ToolError(f"{path} names a folder. Give the file's name too.")
+    workspace.parts.check_format(file)
     if not file.exists():
         return Change(file, None, scrub(content).encode())
 
@@ -378,7 +379,7 @@ def prepare_edit(workspace: Workspace, path: str, old: str, new: str, replace_al
     finder = wanted if replace_all else f"(?={wanted.pattern})"  # "aa" is twice in "aaa"
     starts = [match.start() for match in re.finditer(finder, text)]
     if not starts:
-        # Nobody has been asked yet, so a private file's lines must not be quoted.
+        # Nobody has been asked yet, so a private file is not quoted.
         hint = workspace.parts.explain_miss(document.plain, old) if workspace.reach(path) == "inside" else ""
         raise ToolError(f"The text `old` is not in {path}. {hint or 'Read the file, and copy from it exactly.'}")
 
@@ -425,7 +426,7 @@ def match_line_ends(new: str, replaced: str, document: Document) -> str:
 
 
 def save(file: Path, data: bytes, new_mode: int = 0o666) -> None:
-    """Write beside the file and rename, so that a crash leaves the old content."""
+    """Write a draft and rename it, so a crash leaves the old content."""
     file.parent.mkdir(parents=True, exist_ok=True)
     old = file.stat() if file.exists() else None
     draft = file.with_name(f".gemloop-{os.urandom(6).hex()}.tmp")
@@ -463,7 +464,7 @@ def command_environment() -> dict[str, str]:
 
 
 def find_program(name: str, root: Path) -> str | None:
-    """From the PATH, but never from the workspace, where anyone may have put one."""
+    """From the PATH, never the workspace, where anyone may put one."""
     for folder in filter(os.path.isabs, os.get_exec_path()):
         program = shutil.which(os.path.join(folder, f"{name}.exe" if sys.platform == "win32" else name))
         if program and not any(place.is_relative_to(root) for place in (Path(folder), Path(program).resolve())):
@@ -483,7 +484,7 @@ def shell_argv(command: str, root: Path | None = None) -> list[str]:
 
 
 class Job:
-    """A running command. A thread drains its output, so that it never blocks."""
+    """A running command. A thread drains its output, or it would block."""
 
     def __init__(self, command: str, workspace: Workspace, launcher: Launcher | None = None, **variables: str) -> None:
         self.head, self.tail = bytearray(), bytearray()
@@ -497,7 +498,7 @@ class Job:
         self.reader.start()
 
     def start(self, argv: list[str], **setup: Any) -> Process:
-        """In its own session it cannot ask for a password, and can be ended as a whole."""
+        """In its own session it cannot ask for a password, and ends as a whole."""
         return subprocess.Popen(argv, start_new_session=True, **setup)
 
     def drain(self, pipe: Any) -> None:
@@ -540,7 +541,7 @@ def run_job(job: Job, timeout: float, workspace: Workspace) -> str:
 
 
 def groups_of(process: Process) -> set[int]:
-    """The process groups left in a command's session. `timeout` starts its own."""
+    """The process groups in a command's session. `timeout` starts its own."""
     groups = set() if process.poll() is not None else {process.pid}
     if sys.platform == "win32":
         return getattr(process, "members", groups)
@@ -570,7 +571,7 @@ def end_processes(processes: list[Process], force: bool = True) -> None:
 
 @dataclass
 class Tool:
-    """A function as the model is told of it. With no rule, every call asks."""
+    """A function as the model sees it. With no rule, every call asks."""
 
     name: str
     description: str
@@ -670,7 +671,7 @@ class Parts:
 
     @classmethod
     def decode(cls, data: bytes) -> Document | None:
-        """None if binary. Bytes that are not UTF-8 are kept, as lone surrogates."""
+        """None if binary. Bytes that are not UTF-8 become lone surrogates."""
         if b"\0" in data or data.startswith((b"%PDF-", b"\xff\xfe", b"\xfe\xff")):
             return None
         text = data.decode("utf-8", "surrogateescape")
@@ -680,9 +681,13 @@ class Parts:
     def read_special(self, file: Path, offset: int, limit: int) -> object:
         return None  # such as an image or a PDF
 
+    def check_format(self, file: Path) -> None:
+        if re.fullmatch(r"(?i)\.(pdf|od[tsp]|(doc|xls|ppt).?)", file.suffix):
+            raise ToolError("That is not text. Use a script.")
+
     def edit_special(self, file: Path, data: bytes, old: str, new: str, replace_all: bool) -> Change | None:
         if file.suffix.lower() == ".ipynb":
-            raise ToolError("An edit as text could break a notebook. Use a command.")
+            raise ToolError("A text edit could break a notebook. Use a command.")
         return None
 
     def search(self, pattern: str, start: Path, glob: str, context: int) -> str:

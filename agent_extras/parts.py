@@ -8,6 +8,7 @@ from pathlib import Path
 import tools
 from agent_extras import commands
 from agent_extras.files import text
+from agent_extras.files.documents import has_document_name
 from tools import EDIT_BYTES, ToolError
 
 HOW_FILES_ARE_SAVED = (
@@ -84,6 +85,13 @@ class FullParts(tools.Parts):
 
         return find(pattern, start, glob, context, self.workspace)
 
+    def check_format(self, file: Path) -> None:
+        """Before write_file. What is text already, as an old README.doc may be, can stay so."""
+        if has_document_name(file.name) and not (file.is_file() and file.stat().st_size and is_text(file)):
+            from agent_extras.readers.source import script_advice
+
+            raise ToolError(f"{file.name} would not open if it held plain text. {script_advice()}")
+
     def explain_miss(self, text: str, old: str) -> str:
         from agent_extras.files.hints import explain_miss
 
@@ -105,6 +113,10 @@ class NotFound(ToolError, FileNotFoundError):
 
     def __init__(self, path: str, advice: str) -> None:
         super().__init__(f"Not found: {path}. {advice.strip()}")
+
+
+def is_text(file: Path) -> bool:
+    return text.decode(text.read_start(file)[0][:8000]) is not None
 
 
 def page_of_large_file(file: Path, offset: int, limit: int) -> str:

@@ -8,6 +8,8 @@ import time
 from agent_extras.files.text import WIDE_CODECS, DecodedText, decode
 
 SECONDS = 2
+DOCUMENT_SECONDS = 5
+DOCUMENT_TEXT_BYTES = 1_000_000
 LONG_RUN = 20  # lines; a common start or end of this length needs no search
 
 
@@ -50,6 +52,30 @@ def unified_diff(before: bytes | None, after: bytes) -> str:
                 lines += ["+" + line for line in new[new_start:new_end]]
 
     return "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)
+
+
+def document_diff(before: bytes, after: bytes, name: str) -> str | None:
+    """The difference in the text of an Office file or a PDF. None for any other file, or one that is too large."""
+    old, new = document_text(before, name), document_text(after, name)
+    if old is None or new is None:
+        return None
+    return unified_diff(old, new) or ("" if before == after else "(changed, but not in its text)\n")
+
+
+def document_text(data: bytes, name: str) -> bytes | None:
+    from agent_extras.readers import document_sections
+
+    text = bytearray()
+    deadline = time.monotonic() + DOCUMENT_SECONDS
+    try:
+        for _, lines in document_sections(io.BytesIO(data), name) if data else ():
+            for line in lines:
+                text += line.replace("\0", "").encode(errors="replace")
+                if len(text) > DOCUMENT_TEXT_BYTES or time.monotonic() > deadline:
+                    return None
+    except Exception:  # a damaged file can make a parser raise anything
+        return None
+    return bytes(text)
 
 
 def lines_of(before: bytes, after: bytes) -> tuple[list[str], list[str]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import tools
 from agent_extras.cancelling import interruptibly
+from agent_extras.files.documents import has_document_name
 from agent_extras.files.text import decode, read_start
 from agent_extras.programs import start_process
 from tools import Failure, ToolError, Workspace
@@ -24,7 +25,7 @@ def find(pattern: str, start: Path, glob: str, context: int, workspace: Workspac
     """The lines that match, as `name:number: text`, or the files' names if the pattern is empty."""
     if not start.is_dir():
         data, _ = read_start(start)  # fails with the cause, if this is a pipe or cannot be read
-        if pattern and not decode(data[:8000]):
+        if pattern and not decode(data[:8000]) and not has_document_name(start.name):
             return Failure(f"{start.name} is not text, so it was not searched. read_file shows a document or image.")
 
     query = {"pattern": pattern, "start": str(start), "glob": glob, "context": context, "root": str(workspace.root)}

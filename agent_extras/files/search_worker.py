@@ -8,10 +8,13 @@ import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
+from agent_extras.files.documents import has_document_name
+from agent_extras.files.search_documents import DocumentSearch
 from agent_extras.files.search_listing import Glob, files_under
 from agent_extras.files.search_prefilter import Prefilter
 from agent_extras.files.text import decode, numbered_lines, read_start
@@ -30,8 +33,7 @@ WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 SKIPPED = "(Ignored files, binaries, links and secrets are skipped. An ignored file or folder is searched as the path.)"
 NO_MATCHES = f"""No matches. {SKIPPED}
-The pattern is looked for inside files, line by line. To find files by name, give an empty pattern and a glob.
-PDFs and Office files are not searched: use read_file."""
+The pattern is looked for inside files, line by line. To find files by name, give an empty pattern and a glob."""
 NO_FILES = f"There is no file to search here. {SKIPPED}"
 NO_FILE_FITS = f"No file fits the glob, so nothing was searched. A glob is like *.py or src/**/*.{{js,ts}}. {SKIPPED}"
 OTHER_DIALECT = "\nThe pattern is Python's: write | \\b \\d where grep has \\| \\< [[:digit:]]."
@@ -61,6 +63,14 @@ class Query:
     def is_hidden(self, file: str) -> bool:
         return file != self.start and is_secret(file)  # a secret that is named as the path has been asked about
 
+    def is_document(self, file: str) -> bool:
+        """Text that only has such a name, as an old README.doc, is searched as text."""
+        if not has_document_name(file) or not self.expression.pattern or self.is_hidden(file):
+            return False
+        with suppress(OSError), open(file, "rb") as stream:
+            return not decode(stream.read(8000))
+        return True
+
 
 def main() -> None:
     try:
@@ -68,22 +78,33 @@ def main() -> None:
     except re.error as error:
         sys.exit(f"Not a valid regular expression ({error}). Put \\ before any of ()[]{{}}.*+?|")
 
-    files = query.files()
+    documents = DocumentSearch(query.name_of, partial(matches_in, query))
+    files = documents.others(query.files(), query.is_document)
     first_files = list(islice(files, FILES_ALONE))
-    if not first_files:
+    if not first_files and not documents.files:
         emit(NO_FILE_FITS if query.glob else NO_FILES)
         return
 
-    size = 0
-    for line in chain(results(query, first_files), results_in_parallel(query, files)):
+    size = emit_lines(chain(results(query, first_files), results_in_parallel(query, files)), 0)
+    if documents.files and size <= OUTPUT_BYTES:
+        size = emit_lines(documents.results(found_any=bool(size)), size)
+
+    if size > OUTPUT_BYTES:
+        emit(MORE)
+    elif not size:
+        emit(NO_MATCHES + (OTHER_DIALECT if GREP_SIGN.search(query.expression.pattern) else ""))
+    for note in documents.notes():
+        emit(f"\n{note}")
+
+
+def emit_lines(lines: Iterable[str], size: int) -> int:
+    """Until the output, of which `size` bytes are written, is full. Returns its new size."""
+    for line in lines:
         if size or line != GAP:
             size += emit(line + "\n")
         if size > OUTPUT_BYTES:
-            emit(MORE)
-            return
-
-    if not size:
-        emit(NO_MATCHES + (OTHER_DIALECT if GREP_SIGN.search(query.expression.pattern) else ""))
+            break
+    return size
 
 
 def emit(text: str) -> int:
@@ -132,7 +153,7 @@ def results(query: Query, files: Iterable[str]) -> Iterator[str]:
     for file in files:
         try:
             if may_match(query, file):
-                yield from matches_in(query, file)
+                yield from matches_in(query, query.name_of(file), lines_of(Path(file)))
         except (OSError, ToolError):  # it has just gone, or is not ours to read
             continue
 
@@ -186,13 +207,12 @@ def lines_of(file: Path) -> Iterable[tuple[int, str]]:
     return enumerate(io.StringIO(document.plain), 1)
 
 
-def matches_in(query: Query, file: str) -> Iterator[str]:
+def matches_in(query: Query, name: str, lines: Iterable[tuple[int, str]]) -> Iterator[str]:
     """As grep gives them: `name:7: text` for a match, and `name-8- text` for a line of context."""
-    name = query.name_of(file)
     before: deque[tuple[int, str]] = deque(maxlen=query.context)
     last_match = 0
 
-    for number, line in lines_of(Path(file)):
+    for number, line in lines:
         line = line.removesuffix("\n")
         if match := query.expression.search(line):
             if query.context and (not last_match or number - last_match > 2 * query.context + 1):

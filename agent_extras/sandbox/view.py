@@ -138,6 +138,8 @@ def toolchains(hidden: list[Path], root: Path) -> list[Path]:
     """What programs on the PATH need from hidden folders, such as ~/.pyenv/versions for ~/.pyenv/shims."""
     home = home_folder()
     folders = [home / name for name in TOOLCHAINS] + [Path(sys.base_prefix)]
+    # The model is told to use gemloop's own Python for Office files, though that may not be on the PATH.
+    folders += [prefix / name for prefix in (Path(sys.prefix), Path(sys.prefix).resolve()) for name in INSTALLED]
     for entry in (Path(path) for path in os.get_exec_path() if os.path.isabs(path)):
         folders.append(entry)
         if entry.name in ("bin", "shims") and entry.parent not in [*hidden, home / ".local"]:

@@ -13,6 +13,7 @@ from support.drive import make_repository, needs, wait_until
 
 from agent_extras.commands import is_running
 from agent_extras.files import search as searching
+from agent_extras.files import search_documents
 from agent_extras.files.search_listing import Glob
 from agent_extras.files.search_prefilter import Prefilter
 from agent_extras.files.search_worker import FILES_ALONE, Query, results
@@ -190,10 +191,41 @@ def test_nothing_in_the_workspace_is_run(monkeypatch):
     assert not Path("ran").exists()
 
 
-def test_a_document_that_was_not_searched_is_not_said_to_have_no_matches():
-    write({"a.pdf": pdf("Total")})
-    office_file("a.docx", "Total")
-    for name in ("a.pdf", "a.docx"):
-        result = search("Total", name)
-        assert isinstance(result, Failure) and "read_file" in result
-    assert "PDFs and Office files are not searched" in search("Total")
+def test_documents_are_searched_after_other_files():
+    write({"a.pdf": pdf("one", "Total 1"), "z.txt": "Total 2", "README.doc": "Total 3"})
+    office_file("a.docx", "Total 4")
+    assert search("Total") == "README.doc:1: Total 3\nz.txt:1: Total 2\na.pdf (page 2):1: Total 1\na.docx:1: Total 4\n"
+    assert search("Total", "a.docx") == "a.docx:1: Total 4\n"
+
+
+def test_a_document_that_was_not_searched_is_named():
+    write({"scan.pdf": pdf(""), "cut.docx": office_file("made.docx", "Total").read_bytes()[:5000]})
+    notes = search("Sum").splitlines()[-2:]
+    assert notes == [f"[{search_documents.SCANS}: scan.pdf]", f"[{search_documents.UNREADABLE}: cut.docx]"]
+
+
+def test_a_few_documents_do_not_hold_up_a_search_of_code():
+    write({f"{number}.py": "" for number in range(100)} | {"a.py": "Total", "a.pdf": pdf("Total")})
+    assert search("Total") == f"a.py:1: Total\n\n[{search_documents.NOT_REACHED}: a.pdf]"
+    assert search("Total", glob="*.pdf") == "a.pdf (page 1):1: Total\n"
+
+
+def test_a_slow_document_is_given_up_at_the_deadline(monkeypatch):
+    write({"a.pdf": pdf("Total"), "b.pdf": pdf("Total, and more")})
+    release = threading.Event()
+
+    def stall(name, lines):
+        release.wait(20)
+        yield name
+
+    monkeypatch.setattr(search_documents, "SECONDS", 0.3)
+    documents = search_documents.DocumentSearch(str, stall)
+    documents.files += ["a.pdf", "b.pdf"]
+    assert not list(documents.results(found_any=False))
+    assert list(documents.notes()) == [f"[{search_documents.NOT_REACHED}: a.pdf, b.pdf]"]
+    release.set()
+
+
+def test_a_secret_document_is_not_searched():
+    write({".env.pdf": pdf("Total")})
+    assert ".env" not in search("Total")

@@ -1,0 +1,31 @@
+"""A document is made by a script, with the Python that has the libraries, and its changes are shown as text."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from support.documents import office_file, pdf
+
+from agent_extras.files.diffs import document_diff
+from tools import ToolError, write_file
+
+
+@pytest.mark.parametrize("name", ["a.docx", "A.XLSX", "a.pptx", "a.pdf", "a.xls", "a.odt"])
+def test_plain_text_is_not_saved_under_a_documents_name(name):
+    with pytest.raises(ToolError, match="python-docx") as refusal:
+        write_file(name, "Report")
+    assert shlex.quote(sys.executable) in str(refusal.value)
+    assert not Path(name).exists()
+
+
+def test_whoever_would_replace_a_document_is_told_of_the_python_too():
+    office_file("a.docx", "Total")
+    with pytest.raises(ToolError, match="python-docx"):
+        write_file("a.docx", "Report")
+
+
+def test_a_pdfs_diff_is_of_its_text():
+    assert document_diff(pdf("30 days"), pdf("7 days"), "a.pdf") == "@@ -1,1 +1,1 @@\n-30 days\n+7 days\n"
+    assert document_diff(pdf("same"), pdf("same", padding=1), "a.pdf") == "(changed, but not in its text)\n"
+    assert document_diff(pdf("whole"), pdf("cut")[:300], "a.pdf") is None
