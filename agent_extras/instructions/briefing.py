@@ -16,7 +16,7 @@ OLD_POWERSHELL = "This is Windows PowerShell 5.1, which has no && or ||. Write `
 def briefing(root: Path) -> str:
     """For the system instruction."""
     commands = f"Each command starts afresh: cd and variables do not last. {SERVER_ADVICE}"
-    if Path(tools.shell_argv("", root)[0]).stem == "powershell":
+    if tools.shell_argv("", root)[0].endswith("powershell.exe"):
         commands += f" {OLD_POWERSHELL}"
     return "\n".join([situation(root), *overview(root), commands])
 
