@@ -85,11 +85,14 @@ def outcome_lines(fields: Json) -> list[str]:
     if failed_edits := fields.get("failed_edits"):
         lines.append(f"could not edit {some_of(failed_edits, 3)}")
 
+    jobs = fields.get("jobs", [])
     if "commands" in fields:
-        lines += command_lines(fields["commands"])
+        as_jobs = [{"command": job["command"], "exit_code": job["exit_code"]} for job in jobs]
+        lines += command_lines([run for run in fields["commands"] if run not in as_jobs])
     else:
         lines += [f"failed {first_line(command)}" for command in dict.fromkeys(fields.get("failed_commands", []))]
 
+    lines += job_lines(jobs)
     if fields.get("changed_after_last_command"):
         lines.append("files changed after the last command ran")
     return lines
@@ -109,6 +112,19 @@ def command_lines(commands: list[Json]) -> list[str]:
         if run in shown:
             outcome = {0: "passed", None: "timed out"}.get(run["exit_code"], "failed")
             lines.append(f"{outcome} {first_line(run['command'])}")
+    return lines
+
+
+def job_lines(jobs: list[Json]) -> list[str]:
+    """Of many, those that have ended well or were stopped are the first to be left out."""
+    shown = sorted(jobs, key=lambda job: job["exit_code"] != 0 and not job.get("stopped"))[-MOST_COMMAND_LINES:]
+    lines = [f"{len(jobs):,} jobs, among them (/jobs shows all):"] if len(shown) < len(jobs) else []
+    for job in jobs:
+        if job in shown:
+            outcome = {None: "running", 0: "ended"}.get(job["exit_code"], f"failed with exit code {job['exit_code']}")
+            lines.append(
+                f"job {job['id']} {'stopped' if job.get('stopped') else outcome}: {first_line(job['command'])}"
+            )
     return lines
 
 
