@@ -38,11 +38,11 @@ def override(name: str, default: Any) -> Any:
 
 
 class ToolError(Exception):
-    """The call cannot be done. Its message says what to do."""
+    """The call failed. The message says what to do."""
 
 
 class Failure(str):
-    """The text of a call that did not succeed."""
+    """The text of a call that failed."""
 
     exit_code: int | None = None  # of a command that ended by itself
 
@@ -285,7 +285,7 @@ def scrub(text: str) -> str:
 
 
 def limit_result(text: str) -> str:
-    """Every result is bounded, and never empty."""
+    """A result is bounded, and never empty."""
     data = scrub(text).encode()
     if len(data) > 50_000:
         data = data[:24_950] + b"\n[... %d bytes cut ...]\n" % (len(data) - 49_900) + data[-24_950:]
