@@ -72,7 +72,7 @@ class Workspace:
         self.plan: list[PlanItem] = []
         self.seen: dict[Path, tuple[int, float]] = {}  # a file's hash, and how many lines the model saw
         self.just_read: set[Path] | None = None  # in this reply, so not yet seen
-        self.readable: list[Path] = []  # other folders that may be read unasked
+        self.readable: list[Path] = []  # other folders to read unasked
 
         self.launcher: Launcher = functools.partial(shell_argv, root=self.root)
         self.confined = False  # whether the launcher is a sandbox
@@ -293,7 +293,7 @@ def limit_result(text: str) -> str:
 
 
 def read_bytes(file: Path) -> bytes:
-    if not file.is_file():  # opening a named pipe would block
+    if not file.is_file():  # a named pipe would block
         raise ToolError(f"{file} is not a regular file.")
     if file.stat().st_size > EDIT_BYTES:
         raise ToolError(f"{file} is over 20 MB. Use a command.")
@@ -342,7 +342,7 @@ def prepare_write(workspace: Workspace, path: str, content: str) -> Change:
     file = workspace.resolve(path)
     if path.endswith(("/", os.sep)):
         raise ToolError(f"{path} names a folder. Give the file's name too.")
-    workspace.parts.check_format(file)
+    workspace.parts.check_name(file)
     if not file.exists():
         return Change(file, None, scrub(content).encode())
 
@@ -681,9 +681,9 @@ class Parts:
     def read_special(self, file: Path, offset: int, limit: int) -> object:
         return None  # such as an image or a PDF
 
-    def check_format(self, file: Path) -> None:
-        if re.fullmatch(r"(?i)\.(pdf|od[tsp]|(doc|xls|ppt).?)", file.suffix):
-            raise ToolError("That is not text. Use a script.")
+    def check_name(self, file: Path) -> None:
+        if re.fullmatch(r"(?i)\.(pdf|od.|(doc|xls|ppt).?)", file.suffix):
+            raise ToolError("Not text. Use a script.")
 
     def edit_special(self, file: Path, data: bytes, old: str, new: str, replace_all: bool) -> Change | None:
         if file.suffix.lower() == ".ipynb":

@@ -85,7 +85,7 @@ class FullParts(tools.Parts):
 
         return find(pattern, start, glob, context, self.workspace)
 
-    def check_format(self, file: Path) -> None:
+    def check_name(self, file: Path) -> None:
         """Before write_file. What is text already, as an old README.doc may be, can stay so."""
         if has_document_name(file.name) and not (file.is_file() and file.stat().st_size and is_text(file)):
             from agent_extras.readers.source import script_advice

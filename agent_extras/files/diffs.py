@@ -8,7 +8,6 @@ import time
 from agent_extras.files.text import WIDE_CODECS, DecodedText, decode
 
 SECONDS = 2
-DOCUMENT_SECONDS = 5
 DOCUMENT_TEXT_BYTES = 1_000_000
 LONG_RUN = 20  # lines; a common start or end of this length needs no search
 
@@ -54,19 +53,21 @@ def unified_diff(before: bytes | None, after: bytes) -> str:
     return "".join(line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines)
 
 
-def document_diff(before: bytes, after: bytes, name: str) -> str | None:
-    """The difference in the text of an Office file or a PDF. None for any other file, or one that is too large."""
-    old, new = document_text(before, name), document_text(after, name)
+def document_diff(before: bytes, after: bytes, name: str, deadline: float) -> str | None:
+    """The difference in the text of an Office file or a PDF. None if it cannot be read, or is too large or slow."""
+    old, new = document_text(before, name, deadline), document_text(after, name, deadline)
     if old is None or new is None:
         return None
     return unified_diff(old, new) or ("" if before == after else "(changed, but not in its text)\n")
 
 
-def document_text(data: bytes, name: str) -> bytes | None:
+def document_text(data: bytes, name: str, deadline: float) -> bytes | None:
     from agent_extras.readers import document_sections
 
+    if time.monotonic() > deadline:
+        return None
+
     text = bytearray()
-    deadline = time.monotonic() + DOCUMENT_SECONDS
     try:
         for _, lines in document_sections(io.BytesIO(data), name) if data else ():
             for line in lines:

@@ -93,6 +93,8 @@ class RunningTask:
         agent.system += "".join(f"\n\n{text}" for text in shared.servers.instructions() if text not in agent.system)
 
         undo_news = undo.take_news() if undo and agent.history and not agent.parent else ""
+        if self.output_schema and self.output_schema.warning:
+            yield Notice(self.output_schema.warning)
         wanted_form = self.output_schema.instruction if self.output_schema else ""
         for news in filter(None, [rewind_news, undo_news, agent.take_news(), wanted_form]):
             agent.tell(news)

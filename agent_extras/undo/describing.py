@@ -2,9 +2,11 @@
 
 import posixpath
 import stat
+import time
 from collections import Counter, defaultdict
 
-from agent_extras.files.diffs import unified_diff
+from agent_extras.files.diffs import document_diff, unified_diff
+from agent_extras.files.documents import has_document_name
 from agent_extras.files.text import decode
 from agent_extras.undo.changes import FileDiff, Kind, in_reading_order, some_of
 from agent_extras.undo.moves import has_content, moves_in
@@ -15,6 +17,7 @@ from agent_extras.undo.tasks import TaskRecord
 
 FILES_COUNTED = 200
 LARGEST_DIFFED = 1_000_000
+SECONDS_FOR_DOCUMENTS = 10
 MOST_LINES_ALIGNED = 20_000
 
 
@@ -158,6 +161,7 @@ def count_common(old: list[bytes], new: list[bytes]) -> int:
 def describe_with_text(store: Store, changes: dict[str, Transition]) -> list[FileDiff]:
     diffs = describe(store, in_sight(changes))
     changes = with_edited_moves_joined(changes, diffs)
+    deadline = time.monotonic() + SECONDS_FOR_DOCUMENTS
     for diff in diffs:
         if diff.old_path in changes or diff.path not in changes:
             continue  # a plain move, or a folder
@@ -166,4 +170,6 @@ def describe_with_text(store: Store, changes: dict[str, Transition]) -> list[Fil
         if contents and all(len(data) <= LARGEST_DIFFED and decode(data) for data in contents):
             diff.counts = count_lines(*contents)
             diff.text = unified_diff(*contents)
+        elif contents and has_document_name(diff.path):
+            diff.text = document_diff(*contents, diff.path, deadline)
     return diffs

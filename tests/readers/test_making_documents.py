@@ -2,11 +2,14 @@
 
 import shlex
 import sys
+from math import inf
 from pathlib import Path
 
 import pytest
 from support.documents import office_file, pdf
+from support.standin import say, shell
 
+from agent_extras import Session
 from agent_extras.files.diffs import document_diff
 from tools import ToolError, write_file
 
@@ -26,6 +29,16 @@ def test_whoever_would_replace_a_document_is_told_of_the_python_too():
 
 
 def test_a_pdfs_diff_is_of_its_text():
-    assert document_diff(pdf("30 days"), pdf("7 days"), "a.pdf") == "@@ -1,1 +1,1 @@\n-30 days\n+7 days\n"
-    assert document_diff(pdf("same"), pdf("same", padding=1), "a.pdf") == "(changed, but not in its text)\n"
-    assert document_diff(pdf("whole"), pdf("cut")[:300], "a.pdf") is None
+    assert document_diff(pdf("30 days"), pdf("7 days"), "a.pdf", inf) == "@@ -1,1 +1,1 @@\n-30 days\n+7 days\n"
+    assert document_diff(pdf("same"), pdf("same", padding=1), "a.pdf", inf) == "(changed, but not in its text)\n"
+    assert document_diff(pdf("whole"), pdf("cut")[:300], "a.pdf", inf) is None
+    assert document_diff(pdf("too"), pdf("late"), "a.pdf", 0) is None
+
+
+def test_the_diff_of_a_task_shows_a_documents_text(api):
+    office_file("a.docx", "30 days")
+    office_file("new.docx", "7 days")
+    api.play(shell("cp new.docx a.docx"), say("ok"))
+    with Session(yes=True) as session:
+        list(session.run("Shorten it"))
+        assert [diff.text for diff in session.diff()] == ["@@ -1,1 +1,1 @@\n-30 days\n+7 days\n"]

@@ -102,6 +102,14 @@ def test_a_schema_means_what_it_does_to_pydantic_and_zod(schema, fits, misfit):
         checker.parse(json.dumps(misfit))
 
 
+def test_what_cannot_be_checked_is_said_before_the_task(api):
+    fields = {"format": {"format": "iban"}, "b": {"ge": "2026-01-01"}, "c": {"format": "cuid", "pattern": "^c"}}
+    with Session(output_schema={"properties": fields}) as session:
+        notice = next(event for event in session.run("Count") if isinstance(event, Notice))
+        assert not api.requests
+    assert notice.text.endswith("schema: format iban, ge.")
+
+
 def test_each_task_of_a_conversation_gets_its_own_output(api):
     api.play(say('{"count": 1}'), say("No."))
     with Session(output_schema="schema.json") as session:
