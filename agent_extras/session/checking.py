@@ -9,13 +9,14 @@ from agent import Event, Notice, ToolCall, UsageError
 from agent_extras.events import abridge
 from agent_extras.sandbox.throwaway import Run
 from agent_extras.session.changed_tests import ChangedTests, find_changed_tests
-from agent_extras.session.past import NotCompared, Past, difference
+from agent_extras.session.past import NotCompared, Past, then_and_now
 from agent_extras.session.session_agent import SessionAgent
 from agent_extras.undo import some_of
 from agent_extras.undo.reports import BeforeAndAfter
 
 CHECK_SECONDS = 1800
 SPARE_SECONDS, SLOWER = 60, 5  # a run on the past may take this much longer than the real one, as it may hang
+LINES_SHOWN, LINES_TOLD = 6, 30  # of each side, where two outputs differ
 
 Objecting = Generator[Event, None, str | None]  # returns what the model is told, if the task is not done
 
@@ -47,7 +48,7 @@ class Check:
         self.command = command
         self.agent = agent
         self.before: Run | None = None  # on the workspace as it was
-        self.has_looked_back = False
+        self.why_no_before: str | None = None
 
     def versions(self) -> dict[str, BeforeAndAfter]:
         undo = self.agent.records.undo
@@ -86,21 +87,16 @@ class Check:
             f"The task is not done: the check `{self.command}` fails. Fix the cause.\n{tools.limit_result(report)}"
         )
 
-        if self.agent.records.undo and not self.has_looked_back:
-            self.has_looked_back = True
+        if self.agent.records.undo and not (self.before or self.why_no_before):
             yield Notice("Checking the workspace as it was before the task.")
             self.before = self.compare("check_before", past.before_task)
+            self.why_no_before = self.agent.result.extra["not_compared_because"]
         if not self.before:
+            self.agent.result.extra["not_compared_because"] = self.why_no_before
             return objection
 
-        if self.before.exit_code == 0:
-            news = "It passed before this task."
-        elif lines := difference(self.before.output, past.real.output):
-            news = f"It failed before this task too. The output then (-) and now (+):\n{lines}"
-        else:
-            news = "It failed before this task too, with the same output."
-        yield Notice(abridge(news, 12))
-        return f"{objection}\n\n{news}"
+        yield Notice(then_and_now(self.before, past.real, LINES_SHOWN).replace("\n", "\n  "))
+        return f"{objection}\n\n{then_and_now(self.before, past.real, LINES_TOLD)}"
 
     def after_pass(self, past: Past, tests: ChangedTests) -> Objecting:
         yield Notice("The check passed.")

@@ -27,7 +27,6 @@ NOISE = re.compile(  # what differs from one run to the next
     re.VERBOSE,
 )
 OUR_NOTE = re.compile(r"\[.*\]|\(no output\)")  # a whole line of a command's report
-DIFFERENCE_LINES = 60
 
 
 class NotCompared(Exception):
@@ -102,18 +101,24 @@ def is_like(confined: Run, real: Run) -> bool:
 
 
 def plain_lines(output: str) -> list[str]:
-    return [words for line in output.splitlines() if (words := words_of(line))]
+    return [plain for line in output.splitlines() if (plain := without_noise(line))]
 
 
-def words_of(line: str) -> str:
+def without_noise(line: str) -> str:
     return "" if OUR_NOTE.fullmatch(line) else " ".join(NOISE.sub("", line).split())
 
 
-def difference(before: str, now: str) -> str:
-    """The lines that only one of two outputs has. The last of them are kept, since a summary comes last."""
+def then_and_now(before: Run, now: Run, most: int) -> str:
+    """Of the lines that only one of the outputs has, the last are kept, since a summary comes last."""
+    if before.exit_code == 0:
+        return "It passed before this task."
+
     lines = []
     for sign, own, other in [("-", before, now), ("+", now, before)]:
-        common = {"", *plain_lines(other)}
-        only = [f"{sign} {line[:300]}" for line in own.splitlines() if words_of(line) not in common]
-        lines += only[-DIFFERENCE_LINES // 2 :]
-    return "\n".join(lines)
+        common = {"", *plain_lines(other.output)}
+        lines += [f"{sign} {line[:300]}" for line in own.output.splitlines() if without_noise(line) not in common][
+            -most:
+        ]
+    if not lines:
+        return "It failed before this task too, with the same output."
+    return "\n".join(["It failed before this task too. The output then (-) and now (+):", *lines])
