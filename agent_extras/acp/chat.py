@@ -82,7 +82,7 @@ class Chat:
         self.session = session = Session(root, options=options, front_end=self.editor)
         try:
             if saved_id:
-                session.resume(saved_id)
+                session.resume(saved_id, may_move=False)  # the editor's flags are not about this conversation
             self.editor.connect(session)
             self.app = ChatApp(session, self.editor)
             check_model(session)
@@ -131,7 +131,8 @@ class Chat:
         agent = self.session.agent
         earlier = agent.result
         try:
-            self.app.handle(message.typed)
+            # An editor may link the open file to every message, so a command's arguments come from the text alone.
+            self.app.handle(message.words if self.app.is_command(message.words) else message.typed)
         except UsageError as error:
             self.editor.view.say_lines([str(error)])
         if agent.result is earlier:  # it was a command that started no task

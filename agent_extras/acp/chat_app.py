@@ -75,7 +75,7 @@ class ChatApp(SessionApp):
 
     def run(self, task: str) -> Events:
         message, self.message = self.message, Message()
-        events = self.session.work(task + message.attached_text, message.attachments)
+        events = self.session.work(task + message.attached_text(self.agent.history), message.attachments)
         if self.editor.cancelled:  # a new task forgets an earlier cancel(), and this one was meant for it
             self.session.cancel()
         return events

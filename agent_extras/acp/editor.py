@@ -7,7 +7,7 @@ import asyncio
 import shlex
 from concurrent.futures import wait
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import acp
 from acp import schema
@@ -21,6 +21,7 @@ from agent_extras.session.front_end import Answer, FrontEnd, Question
 from agent_extras.session.session import Session
 
 YES = schema.PermissionOption(option_id="yes", name="Yes", kind="allow_once")
+UNTIL_IT_CHANGES = schema.PermissionOption(option_id="remember", name="Yes, until it changes", kind="allow_always")
 NO = schema.PermissionOption(option_id="no", name="No", kind="reject_once")
 ANSWERS = {"yes": Answer("yes"), "always": Answer("always"), "remember": Answer("remember"), "no": Answer("no")}
 
@@ -59,6 +60,15 @@ class Editor(FrontEnd):
         return ANSWERS[choice] if choice else None
 
     def agrees(self, question: str, title: str = "", detail: str = "") -> bool:
+        return self.choose_answer(question, title, detail, [YES, NO]) == "yes"
+
+    def agrees_for_good(self, question: str, title: str, detail: str) -> bool | Literal["remember"]:
+        choice = self.choose_answer(question, title, detail, [YES, UNTIL_IT_CHANGES, NO])
+        return "remember" if choice == "remember" else choice == "yes"
+
+    def choose_answer(
+        self, question: str, title: str, detail: str, options: list[schema.PermissionOption]
+    ) -> str | None:
         *reasons, last_line = question.split("\n")
         details = printable("\n".join(filter(None, [detail, *reasons])), exact=True)
         subject = schema.ToolCallUpdate(
@@ -68,7 +78,7 @@ class Editor(FrontEnd):
             status="pending",
             content=[as_content(details)] if details else None,
         )
-        return self.choose_apart(subject, [YES, NO]) == "yes"
+        return self.choose_apart(subject, options)
 
     def choose_apart(self, subject: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> str | None:
         """The protocol asks only about calls, so any other question is shown as one."""
@@ -103,11 +113,12 @@ class Editor(FrontEnd):
 
 
 def options_for(question: Question) -> list[schema.PermissionOption]:
+    """Neovim binds one key to each kind of option, and the last wins. So the narrower choice comes last."""
     lasting = {}
-    if question.always:
-        lasting["always"] = f"Yes, and allow {question.always} in this conversation"
     if question.prefixes:
         lasting["remember"] = f"Yes, and remember for this workspace: {', '.join(map(shlex.join, question.prefixes))}"
+    if question.always:
+        lasting["always"] = f"Yes, and allow {question.always} in this conversation"
 
     further = [
         schema.PermissionOption(option_id=choice, name=printable(name, exact=True), kind="allow_always")

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, cast
 import acp
 from acp import RequestError, schema
 
+import agent
 from agent import __version__, explain, printable
 from agent_extras.acp.chat import Chat
 from agent_extras.acp.prompts import Block
@@ -54,31 +56,38 @@ class EditorServer:
             case {"result": {"sessionId": session_id}}:
                 self.chats[session_id].introduce()
 
-    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
         return schema.InitializeResponse(
             protocol_version=1,
             agent_capabilities=CAPABILITIES,
             agent_info=schema.Implementation(name="gemloop", version=__version__),
-            auth_methods=[],
+            auth_methods=list(auth_methods(client_capabilities or schema.ClientCapabilities())),
         )
+
+    async def authenticate(self, method_id: str, **_: Any) -> None:
+        """Older editors call this once the terminal has closed. The next conversation reads the saved key."""
+        if method_id != "key":
+            raise RequestError(RequestError.invalid_params().code, f"There is no method {method_id!r}.")
 
     # Opening and closing conversations
 
     async def new_session(self, cwd: str, mcp_servers: Sequence[object], **_: Any) -> schema.NewSessionResponse:
         chat = await self.open(folder_of(cwd), mcp_servers)
-        return schema.NewSessionResponse(session_id=chat.id, modes=chat.status.modes())
+        return schema.NewSessionResponse(session_id=chat.id, **chat.status.state())
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object], **_: Any
     ) -> schema.LoadSessionResponse:
         chat = await self.reopen(folder_of(cwd), session_id, mcp_servers, replay=True)
-        return schema.LoadSessionResponse(modes=chat.status.modes())
+        return schema.LoadSessionResponse(**chat.status.state())
 
     async def resume_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None, **_: Any
     ) -> schema.ResumeSessionResponse:
         chat = await self.reopen(folder_of(cwd), session_id, mcp_servers or [], replay=False)
-        return schema.ResumeSessionResponse(modes=chat.status.modes())
+        return schema.ResumeSessionResponse(**chat.status.state())
 
     async def list_sessions(self, cwd: str | None, cursor: str | None, **_: Any) -> schema.ListSessionsResponse:
         return await asyncio.to_thread(list_page, None if cwd is None else folder_of(cwd), cursor)
@@ -122,13 +131,34 @@ class EditorServer:
             chat.cancel()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        chat = self.find(session_id)
         with plain_errors(RequestError.invalid_params().code):
-            self.find(session_id).status.set_mode(mode_id)
+            chat.status.set_mode(mode_id)
+        chat.on_thread(chat.status.show)  # the mode is an option too
+
+    async def set_config_option(
+        self, session_id: str, config_id: str, value: object, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        chat = self.find(session_id)
+        with plain_errors(RequestError.invalid_params().code):
+            chat.status.set_option(config_id, value)
+        chat.on_thread(chat.status.show)
+        return schema.SetSessionConfigOptionResponse(config_options=chat.status.options_update().config_options)
 
     def find(self, session_id: str) -> Chat:
         if session_id not in self.chats:
             raise not_found(f"No conversation {session_id!r} is open.")
         return self.chats[session_id]
+
+
+def auth_methods(client: schema.ClientCapabilities) -> Iterator[schema.TerminalAuthMethod]:
+    """An editor says whether it can open a terminal. Older ones say so under _meta, and want a whole command there."""
+    wants_command = (client.field_meta or {}).get("terminal-auth")
+    if wants_command or (client.auth and client.auth.terminal):
+        name = "Enter an API key"
+        command = {"label": name, "command": sys.executable, "args": [agent.__file__, *sys.argv[1:], "--login"]}
+        meta = {"terminal-auth": command} if wants_command else None
+        yield schema.TerminalAuthMethod(type="terminal", id="key", name=name, args=["--login"], field_meta=meta)
 
 
 def folder_of(cwd: str) -> Path:

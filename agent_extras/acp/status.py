@@ -1,4 +1,4 @@
-"""What an editor shows beside the messages: the mode, the plan and the usage. Each is sent when it has changed."""
+"""What an editor shows beside the messages: its options, the plan and the usage. Each is sent when it changes."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -6,14 +6,10 @@ from typing import Any, cast
 from acp import schema
 
 from agent import printable
+from agent_extras.acp.config_options import MODES, config_options, set_option
 from agent_extras.session.permissions import Mode
 from agent_extras.session.session import Session
 
-MODES = [
-    schema.SessionMode(id="ask", name="Ask", description="Ask before each change"),
-    schema.SessionMode(id="edits", name="Accept edits", description="Edit files in the workspace unasked"),
-    schema.SessionMode(id="plan", name="Plan", description="Change nothing, and end with a plan"),
-]
 PLAN_STATUSES: dict[str, schema.PlanEntryStatus] = {
     "pending": "pending",
     "in_progress": "in_progress",
@@ -27,6 +23,7 @@ class Status:
         self.send = send
         self.shown: dict[type, object] = {  # the latest update of each kind
             schema.CurrentModeUpdate: self.mode_update(),
+            schema.ConfigOptionUpdate: self.options_update(),
             schema.AgentPlanUpdate: schema.AgentPlanUpdate(entries=[]),
         }
 
@@ -38,8 +35,17 @@ class Status:
         self.session.mode = cast(Mode, mode)
         self.shown[schema.CurrentModeUpdate] = self.mode_update()
 
+    def set_option(self, option: str, value: object) -> None:
+        """The response tells the editor all the options. Raises UsageError."""
+        set_option(self.session, option, value)
+        self.shown[schema.ConfigOptionUpdate] = self.options_update()
+
+    def state(self) -> dict[str, Any]:
+        """For the response that opens a conversation. Older editors know only modes."""
+        return {"modes": self.modes(), "config_options": config_options(self.session)}
+
     def show(self) -> None:
-        updates: list[object] = [self.mode_update(), self.plan_update()]
+        updates: list[object] = [self.mode_update(), self.options_update(), self.plan_update()]
         if self.session.context_tokens or schema.UsageUpdate in self.shown:
             updates.append(self.usage_update())
 
@@ -50,6 +56,9 @@ class Status:
 
     def mode_update(self) -> schema.CurrentModeUpdate:
         return schema.CurrentModeUpdate(current_mode_id=self.session.mode)
+
+    def options_update(self) -> schema.ConfigOptionUpdate:
+        return schema.ConfigOptionUpdate(config_options=config_options(self.session))
 
     def plan_update(self) -> schema.AgentPlanUpdate:
         entries = [

@@ -13,7 +13,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from agent import AFTER_A_REFUSAL, Agent, Event, Model, Notice, Reply, Result, ToolCall, ToolResult, Usage, observe
+from agent import (
+    AFTER_A_REFUSAL,
+    Agent,
+    Event,
+    Model,
+    Notice,
+    Reply,
+    Result,
+    ToolCall,
+    ToolResult,
+    Usage,
+    block_of,
+    observe,
+    text_of,
+)
 from agent_extras.commands import last_finding
 from agent_extras.conversations import Conversation, Resumed
 from agent_extras.conversations.provenance import Provenance
@@ -284,13 +298,25 @@ class SessionAgent(Agent):
                 yield from self.attach_path(str(attachment))
 
     def attach_path(self, path: str) -> Events:
+        """An editor may attach the open file to every message, so one that has not changed is given once."""
+        known = dict(self.workspace.seen)
         try:
             text, media = read_attachment(path, self.workspace, self.approve)
         except ToolError as error:
             yield Notice(f"@{path} is not attached: {error}")
             return
 
-        self.tell(f"[The user attached {path}:]\n{text}".rstrip(), *media)
+        heading = f"[The user attached {path}:]"
+        text = f"{heading}\n{text}".rstrip()
+        earlier = [
+            step["content"]
+            for step in self.history
+            if step["type"] == "user_input" and text_of([step]).startswith(heading)
+        ]
+        if earlier[-1:] == [[block_of(text), *map(block_of, media)]] and self.workspace.seen == known:
+            return
+
+        self.tell(text, *media)
         self.folder_instructions.visit(path, self.history)
         yield Notice(f"Attached {path}.")
 

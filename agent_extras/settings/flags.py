@@ -21,7 +21,7 @@ GROUPS = {
     "conversations": "latest resume no_save compact_at replay export",
     "going back": "undo redo",
     "scripts and editors": "json output_schema acp",
-    "the program": "no_bell no_extras version help",
+    "the program": "doctor login no_bell no_extras version help",
 }
 
 
@@ -108,6 +108,8 @@ def make_parser(without: Collection[str] = ()) -> argparse.ArgumentParser:
 
     add("output_schema", "--output-schema", "answer with only JSON that fits this JSON Schema", metavar="FILE")
     add("acp", "--acp", "serve an editor, by the Agent Client Protocol")
+    add("introspection", "--doctor", "say what gemloop sees and what works here, for a bug report")
+    add("keys", "--login", "ask for an API key, save it, and exit")
     add("line_editor", "--no-bell", "do not ring when a question waits or a long task ends")
 
     if "openai_compatible" not in without:
@@ -133,7 +135,7 @@ def parse(parser: argparse.ArgumentParser, argv: list[str], without: Collection[
     """The Options, with every other flag as a further attribute."""
     flags = parser.parse_intermixed_args(argv)  # first without the file, so that --help works while that is broken
     asks_for_frozen_tests = flags.frozen_tests  # in the file, it is only for those tasks that have a check
-    defaulted = [name for name, value in vars(flags).items() if value is None]
+    defaulted = [name for name, value in vars(flags).items() if value is None or value is False]
     if "settings" not in without and (defaults := without_overridden(read_defaults(parser), flags.base_url)):
         parser.set_defaults(**defaults)
         flags = parser.parse_intermixed_args(argv)
@@ -149,6 +151,7 @@ def parse(parser: argparse.ArgumentParser, argv: list[str], without: Collection[
 
 def find_conflict(flags: argparse.Namespace) -> str | None:
     instead_of_task = {"--undo": flags.undo, "--redo": flags.redo, "--acp": flags.acp, "--replay": flags.replay}
+    instead_of_task |= {"--doctor": flags.doctor, "--login": flags.login and not flags.acp}  # an editor gives both
     given = [name for name, value in instead_of_task.items() if value not in (False, None)]
 
     if len(given) > 1:

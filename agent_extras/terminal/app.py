@@ -26,7 +26,7 @@ from agent_extras.session.session import Session
 from agent_extras.session.slash import CUSTOM, Response
 from agent_extras.settings.options import Options
 from agent_extras.terminal.commands import TerminalCommands, show_response
-from agent_extras.terminal.keys import check_key, offer_new_key
+from agent_extras.terminal.keys import check_key, enter_key, offer_new_key
 from agent_extras.terminal.piped import interruptible_stdin
 from agent_extras.terminal.plain import PlainTranscript
 from agent_extras.terminal.questions import Person
@@ -96,6 +96,9 @@ class TerminalApp(SessionApp):
             from agent_extras.terminal.replaying import replay
 
             return replay(args, self.agent.workspace.root, self.terminal, self.render)
+
+        if args.login:
+            return 0 if enter_key(self.session, self.terminal) else 1
 
         check_key(self.session, self.terminal)
         self.session.start()

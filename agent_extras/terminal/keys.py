@@ -41,12 +41,13 @@ def offer_new_key(session: Session, screen: Screen) -> None:
 
 def enter_key(session: Session, screen: Screen) -> bool:
     """Ask for a key, use it from now on, and save it. Returns whether it was saved."""
-    screen.say("Paste the key; it will not be shown.", "")
+    model = session.agent.model
+    source = ", from https://aistudio.google.com/apikey" if isinstance(model, Gemini) else ""
+    screen.say(f"Paste the key{source}. It will not be shown, and is saved in {saved_keys_file()}.", "")
     if not (key := read_key(screen)) or not could_be_key(key):
         screen.say("That is no key, so nothing is changed.", "yellow")
         return False
 
-    model = session.agent.model
     model.key = key
     if isinstance(model, Gemini):
         model.client = None  # it holds the old key
