@@ -44,8 +44,8 @@ class RateLimited(TryAgain):
 
 
 class BadKey(ModelError):
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"{reason} {GET_A_KEY}")
+    def __init__(self, reason: str, advice: str = GET_A_KEY) -> None:
+        super().__init__(f"{reason} {advice}")
         self.reason = reason
 
 

@@ -9,6 +9,7 @@ from agent_extras.history import is_input
 from agent_extras.models.faults import (
     MEDIA_WORD,
     OUTPUT_CAP,
+    BadKey,
     Fault,
     FieldRefused,
     classify_fault,
@@ -154,7 +155,7 @@ def classify_chat_fault(fault: Fault, provider: str, thinking: str | None) -> Mo
     if is_long_wait:
         return passing(fault)
     if status == 401 or BAD_KEY.search(fault.message) or (status == 403 and not FLAGGED.search(fault.message)):
-        return ModelError(f"The API refused the request ({status or fault.code}): {fault.message} Check LLM_API_KEY.")
+        return BadKey(f"The API refused the request ({status or fault.code}): {fault.message}", "Check LLM_API_KEY.")
     if status != 429 and TOO_LONG.search(fault.message):
         fault.code = "context_length_exceeded"
 
