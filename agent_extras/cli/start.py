@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import sys
+from collections.abc import Collection
 from contextlib import ExitStack, nullcontext, redirect_stdout
 from typing import Protocol, cast
 
@@ -33,6 +34,9 @@ def make_app(argv: list[str], exit_stack: ExitStack) -> Startable:
         extras = plugins.load(names) if "--no-extras" not in argv else []
         plugins.add_arguments(extras, parser)
 
+    if "--doctor" in argv and parser.parse_intermixed_args(argv).doctor:
+        return make_doctor(parser, argv, without)
+
     options = flags.parse(parser, argv, without)
     args = cast(argparse.Namespace, options)
     args.extras = set(names)
@@ -41,7 +45,7 @@ def make_app(argv: list[str], exit_stack: ExitStack) -> Startable:
     except OSError as error:
         raise UsageError(f"The current folder cannot be the workspace: {error.strerror}.") from None
 
-    if args.acp:
+    if args.acp and not args.login:
         require("acp", "--acp", "agent-client-protocol")
         from agent_extras.acp.app import EditorProgram
 
@@ -54,3 +58,13 @@ def make_app(argv: list[str], exit_stack: ExitStack) -> Startable:
     with redirect_stdout(sys.stderr) if is_for_a_program else nullcontext():
         plugins.attach(extras, app)
     return app
+
+
+def make_doctor(parser: argparse.ArgumentParser, argv: list[str], without: Collection[str]) -> Startable:
+    """It must also run while config.toml is broken."""
+    from agent_extras.doctor.program import DoctorProgram
+
+    try:
+        return DoctorProgram(flags.parse(parser, argv, without), settings_error="")
+    except UsageError as error:
+        return DoctorProgram(flags.parse(parser, argv, {*without, "settings"}), str(error))

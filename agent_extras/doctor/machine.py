@@ -1,0 +1,136 @@
+"""The checks that need no key and send nothing. No MCP server is started."""
+
+import os
+import platform
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+
+from agent import Model, UsageError, __version__
+from agent_extras.doctor.findings import Finding, Findings, attempt
+from agent_extras.folders import settings_folder, workspace_folder
+from agent_extras.instructions import read_personal, read_project
+from agent_extras.mcp_servers import configured_servers
+from agent_extras.receipt import own_prices
+from agent_extras.sandbox import Sandbox, run_preview
+from agent_extras.session.resuming import provider_of
+from agent_extras.settings.keys import origin_of
+from agent_extras.settings.options import Options
+from agent_extras.settings.other_agents import unused_files
+from agent_extras.skills import find_skills
+from agent_extras.undo import Undo
+from tools import Request, Workspace, shell_argv
+
+LIBRARIES = ("google-genai", "httpx2", "prompt-toolkit", "rich", "mcp", "agent-client-protocol", "pillow", "pypdf")
+
+
+def check_machine(root: Path, options: Options) -> Findings:
+    yield Finding("ok", "gemloop", f"{__version__}, Python {platform.python_version()}, {platform.platform()}")
+    yield Finding("ok", "libraries", ", ".join(map(version_of, LIBRARIES)))
+    yield Finding("ok", "workspace", f"{root}, with the shell {shell_argv('', root)[0]}")
+    yield attempt("settings", settings_files)
+
+    for subject, check in {"instructions": instructions, "skills": skills, "servers": servers}.items():
+        warnings: list[str] = []
+        yield attempt(subject, lambda: ", ".join(check(root, options, warnings)) or "none")  # noqa: B023 (called at once)
+        yield from (Finding("note" if is_remark(warning) else "FAIL", subject, warning) for warning in warnings)
+    yield from (Finding("note", "other agents", line) for line in unused_files())
+
+    yield attempt("sandbox", lambda: try_sandbox(root), is_needed=options.sandbox)
+    yield attempt("preview", lambda: try_preview(root), is_needed=False)
+    yield attempt("undo", lambda: try_undo(root))
+
+
+def version_of(library: str) -> str:
+    with suppress(metadata.PackageNotFoundError):
+        return f"{library} {metadata.version(library)}"
+    return f"no {library}"
+
+
+def settings_files() -> str:
+    own_prices()
+    folder = settings_folder()
+    files = sorted([*folder.glob("*"), *folder.glob("extras/*.py")])
+    return f"{folder}: {', '.join(file.relative_to(folder).as_posix() for file in files) or 'no files'}"
+
+
+def describe_key(model: Model, root: Path) -> str:
+    model.check()
+    name, file = origin_of(model.key, root, saved=True)
+    key = f"the key is {name} from {file or 'the environment'}" if name else "no key is needed or set"
+    return f"{model.name} on {provider_of(model)}; {key}"
+
+
+def instructions(root: Path, options: Options, warnings: list[str]) -> Iterator[str]:
+    for found in (read_personal(), read_project(root)):
+        warnings += found.warnings
+        yield from map(str, found.texts)
+
+
+def skills(root: Path, options: Options, warnings: list[str]) -> Iterator[str]:
+    return (f"/{name}" for name in find_skills(Workspace(root), warnings.append, own=True))
+
+
+def servers(root: Path, options: Options, warnings: list[str]) -> Iterator[str]:
+    """Only names are shown, since arguments and addresses may hold tokens."""
+    files = [Path(file) for file in options.mcp_config]
+    for name, entry in configured_servers(root, files, True, warnings.append, lambda *question: True).items():
+        program = "" if entry.get("url") else entry["command"]
+        is_relative = "cwd" in entry and os.path.dirname(program)  # to a folder that is the server's own
+        if program and not is_relative and not shutil.which(program, path=entry.get("env", {}).get("PATH")):
+            warnings.append(f"MCP server {name}: not started. Its program is not found. Install it, or give its path.")
+        yield name
+
+
+def is_remark(warning: str) -> bool:
+    return warning.startswith("MCP server ") and "not started" not in warning
+
+
+@contextmanager
+def scratch_in(root: Path) -> Iterator[Path]:
+    """On the workspace's own disk. It looks like a repository, so that the project's ignore rules do not apply."""
+    with tempfile.TemporaryDirectory(prefix="gemloop-doctor-", dir=root) as name:
+        folder = Path(name)
+        (folder / ".git").mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(workspace_folder("undo", folder), ignore_errors=True)
+
+
+def try_sandbox(root: Path) -> str:
+    with ExitStack() as stack:
+        Sandbox(root).start(stack)
+    return "a confined command ran"
+
+
+def try_preview(root: Path) -> str:
+    with scratch_in(root) as folder:
+        preview = run_preview("echo new > new.txt", folder, threading.Event())
+    if preview.created != ["new.txt"]:
+        raise UsageError(f"A previewed command made no file. It said: {preview.output}")
+    return "a command ran on an overlay"
+
+
+def try_undo(root: Path) -> str:
+    with scratch_in(root) as folder:
+        before = {"edited.txt": "old", "deleted.txt": "kept"}
+        for name, text in before.items():
+            (folder / name).write_text(text)
+
+        warnings: list[str] = []
+        undo = Undo(folder, warnings.append)
+        undo.begin_task("A trial")
+        with undo.watch(Request("command", "A trial", ""), lambda: False) as coverage:
+            (folder / "edited.txt").write_text("new")
+            (folder / "deleted.txt").unlink()
+            (folder / "created.txt").write_text("made")
+
+        lines = undo.undo(agrees=lambda question: False).lines()
+        if {file.name: file.read_text() for file in folder.glob("*.txt")} != before:
+            raise UsageError(" ".join(["The files did not come back.", *coverage.warnings, *warnings, *lines]))
+    return "an edit, a deletion and a new file were taken back on this disk"
