@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from agent_extras.folders import state_folder
+from agent_extras.undo.restoring import NO_ROOM
 from agent_extras.undo.snapshots import Snapshot
 from agent_extras.undo.spelling import as_on_disk
 from agent_extras.undo.states import SIZE, LeftOut
@@ -26,6 +27,12 @@ def at_risk(snapshot: Snapshot) -> list[str]:
 
 def cannot_write(error: OSError) -> str:
     return f"Cannot write to {state_folder()} ({error.strerror or error})."
+
+
+def remedy(error: OSError) -> str:
+    if error.errno in NO_ROOM:
+        return "Make room before you undo this task."
+    return "Make it writable, or set XDG_STATE_HOME to a folder that is."
 
 
 def not_yet(said: set[str], warning: str) -> list[str]:

@@ -62,6 +62,19 @@ def write_draft(draft: Path, state: State, data: bytes, replaced: os.stat_result
     draft.chmod(stat.S_IMODE(state.mode))
 
 
+def replace(draft: Path, file: Path) -> None:
+    """An ordinary user cannot give the draft every owner and group. Then only a write in place keeps them."""
+    new, old = draft.lstat(), status_of(file)
+    is_plain = old and stat.S_ISREG(old.st_mode) and old.st_nlink == 1 and old.st_mode == new.st_mode
+    if old and is_plain and (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid) and os.access(file, os.W_OK):
+        data = draft.read_bytes()
+        draft.unlink()  # for its room
+        file.write_bytes(data)
+    else:
+        allow_removal(file)
+        os.replace(draft, file)
+
+
 def allow_removal(file: Path) -> None:
     """Windows neither removes nor replaces a read-only file."""
     if sys.platform == "win32" and not file.is_symlink():

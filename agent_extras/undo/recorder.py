@@ -12,7 +12,7 @@ from agent_extras.programs import git
 from agent_extras.undo.calls import Call, Encoder
 from agent_extras.undo.changes import some_of
 from agent_extras.undo.claims import claimed_since
-from agent_extras.undo.coverage import at_risk, cannot_write, covers, not_yet
+from agent_extras.undo.coverage import at_risk, cannot_write, covers, not_yet, remedy
 from agent_extras.undo.describing import task_changes, unwatched_folders
 from agent_extras.undo.ledger import Ledger, despite_interrupt
 from agent_extras.undo.outside import Outside, may_leave_a_process
@@ -156,7 +156,7 @@ class Recorder:
             raise
 
         if trouble:
-            for warning in not_yet(self.said_in_task, f"{cannot_write(trouble)} Make room before you undo this task."):
+            for warning in not_yet(self.said_in_task, f"{cannot_write(trouble)} {remedy(trouble)}"):
                 self.warn(warning)
 
     def record(self, call: Call, outside: Outside, ended: float, doubtful_from: float) -> OSError | None:

@@ -152,8 +152,7 @@ class Restorer:
         try:
             write_draft(draft, wanted, data, replaced=status_of(file))
             self.make_way(path, for_database=data.startswith(databases.HEADER), will_overwrite=True)
-            disk.allow_removal(file)
-            os.replace(draft, file)
+            disk.replace(draft, file)
         finally:
             disk.unlink(draft)
         self.report.changed.add(path)

@@ -55,6 +55,30 @@ def head(streams, *arguments, from_end=False):
     streams.stdout.write(b"".join(lines[-count:] if from_end else lines[:count]))
 
 
+def tee(streams, *arguments):
+    data = streams.stdin.read()
+    for name in split(arguments, "")[1]:
+        with open(name, "wb") as file:
+            file.write(data)
+    streams.stdout.write(data)
+
+
+def truncate(streams, _, size, *names):
+    for name in names:
+        with open(name, "ab") as file:
+            file.truncate(int(size.rstrip("KMG")) * 1024 ** ("KMG".find(size[-1]) + 1))
+
+
+def sed(streams, *arguments):
+    """Only as in `sed -i s/old/new/ FILE...`."""
+    if arguments[0] != "-i" or not (match := re.fullmatch(r"s/([^/\\]*)/([^/\\&]*)/", arguments[1])):
+        raise Unsupported(f"sed {arguments[0]}")
+    for name in arguments[2:]:
+        lines = read(streams, [name]).decode().splitlines()
+        with open(name, "w", encoding="utf-8", newline="") as file:
+            file.writelines(re.sub(match[1], match[2], line, count=1) + "\n" for line in lines)
+
+
 def grep(streams, *arguments):
     options, (pattern, *names) = split(arguments, "q")
     found = [line for line in read(streams, names).decode().splitlines() if re.search(pattern, line)]
@@ -146,9 +170,9 @@ def installed(program):
     return run
 
 
-PROGRAMS = {one.__name__: one for one in (echo, printf, cat, head, grep, ls, touch, mkdir, rm, rmdir, mv, cp, seq, env)}
+PROGRAMS = {one.__name__: one for one in (echo, printf, seq, env, test, cat, head, tee, sed, grep, ls)}
+PROGRAMS |= {one.__name__: one for one in (touch, truncate, mkdir, rm, rmdir, mv, cp)}
 PROGRAMS |= {
-    "test": test,
     "[": test,
     "true": lambda streams, *_: 0,
     ":": lambda streams, *_: 0,

@@ -19,6 +19,7 @@ PIECE = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\;&|<>()]+"""
 TOKEN = re.compile(rf"(?s)#[^\n]*|[12]?>&[12]|[12]?>>?|&&|\|\||(?:{PIECE})+|\S|\n")
 REDIRECTION = re.compile(r"([12]?)(>&[12]|>>?)|<")
 VARIABLE = re.compile(r"\\([$\"\\`])|\$(\$|\?|\w+|\{\w+\})|(\$[({!@]|`)")
+BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
 SEPARATORS = (";", "\n", "&&", "||")
 
 
@@ -110,6 +111,9 @@ class Shell:
     def expand(self, word):
         if word in ("<", "&"):
             raise Unsupported(word)
+        if not set(word) & set("'\"$") and (braces := BRACES.search(word)):
+            choices = range(int(braces[1]), int(braces[2]) + 1) if braces[1] else braces[3].split(",")
+            return [one for choice in choices for one in self.expand(word.replace(braces[0], str(choice), 1))]
 
         text = pattern = ""
         for piece in re.findall(PIECE, word, re.DOTALL):
@@ -117,7 +121,7 @@ class Shell:
                 value = piece[1:].removesuffix("'") if piece[0] == "'" else piece[1]
             else:
                 value = VARIABLE.sub(self.value_of, piece[1:-1] if piece[0] == '"' else piece)
-            if piece[0] not in "'\"\\" and re.search(r"\{.*(,|\.\.).*\}", piece):
+            if piece[0] not in "'\"\\" and BRACES.search(piece):
                 raise Unsupported(piece)
             text += value
             pattern += glob.escape(value) if piece[0] in "'\"\\" else value

@@ -253,7 +253,7 @@ def test_a_store_that_cannot_be_written_is_named_before_each_tasks_question(driv
     driver.task("touch a", "touch b")
     driver.task(call("write_file", path="c", content=""))
 
-    shown = [line for line in driver.session.front_end.shown if "Make room" not in line]
+    shown = [line for line in driver.session.front_end.shown if "Make it writable" not in line]
     assert ["cannot be undone" in line for line in shown] == [True, False, False, True, False]
 
 
