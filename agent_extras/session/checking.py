@@ -34,7 +34,8 @@ def run_now(agent: SessionAgent) -> CheckRun:
     if not command:
         raise UsageError("No check is set. /check COMMAND sets one.")
 
-    report = agent.run_tool(ToolCall("check", "run_command", {"command": command, "timeout": CHECK_SECONDS}))
+    call = ToolCall("check", "run_command", {"command": command, "timeout": CHECK_SECONDS})
+    report = agent.run_tool(call, is_the_models=False)
     done = CheckRun(command, not isinstance(report, tools.Failure), tools.limit_result(str(report)))
     agent.tell(f"[The user ran the check `{command}`:]\n{done.report}")
     agent.conversation.save_all()
