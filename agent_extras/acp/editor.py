@@ -23,7 +23,7 @@ from agent_extras.session.session import Session
 YES = schema.PermissionOption(option_id="yes", name="Yes", kind="allow_once")
 UNTIL_IT_CHANGES = schema.PermissionOption(option_id="remember", name="Yes, until it changes", kind="allow_always")
 NO = schema.PermissionOption(option_id="no", name="No", kind="reject_once")
-ANSWERS = {"yes": Answer("yes"), "always": Answer("always"), "remember": Answer("remember"), "no": Answer("no")}
+ANSWERS = {choice: Answer(choice) for choice in ("yes", "no", "always", "remember", "folder")}
 
 
 class Editor(FrontEnd):
@@ -53,6 +53,8 @@ class Editor(FrontEnd):
         calls = self.session.calls
         own_call_id = self.view.call_id if calls and calls[-1].request is question.request else None
         subject = describe_request(question.request, own_call_id or new_id(), self.session.agent.workspace)
+        if question.warning:
+            subject.title = f"{subject.title}. {question.warning}"
         if not own_call_id:
             choice = self.choose_apart(subject, options_for(question))
         elif (choice := self.choose(subject, options_for(question))) not in (None, "no"):
@@ -115,6 +117,8 @@ class Editor(FrontEnd):
 def options_for(question: Question) -> list[schema.PermissionOption]:
     """Neovim binds one key to each kind of option, and the last wins. So the narrower choice comes last."""
     lasting = {}
+    if question.folder:
+        lasting["folder"] = f"Yes, and add {question.folder} to the workspace"
     if question.prefixes:
         lasting["remember"] = f"Yes, and remember for this workspace: {', '.join(map(shlex.join, question.prefixes))}"
     if question.always:

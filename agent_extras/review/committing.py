@@ -16,7 +16,8 @@ from agent_extras.files.diffs import unified_diff
 from agent_extras.files.repositories import repository_top
 from agent_extras.review.merging import Overlap, apply, edits_between, merge
 from agent_extras.review.repository import Entry, Repository
-from agent_extras.undo import FileVersion, Undo, some_of
+from agent_extras.undo import FileVersion, some_of
+from agent_extras.undo.added_folders import WorkspaceUndo
 from tools import is_secret
 
 
@@ -176,12 +177,13 @@ class PendingCommit:
         return Commit(head, message, files, self.left_out, by_hooks)
 
 
-def recorded_changes(undo: Undo, task_ids: Iterable[str]) -> Iterator[FileChange]:
+def recorded_changes(undo: WorkspaceUndo, task_ids: list[str]) -> Iterator[FileChange]:
     """Oldest first, and without what has been undone."""
-    for task in undo.history.load(task_ids):
-        for path, versions in undo.history.versions([task.id]).items():
+    tasks = [(task, history) for history in undo.histories() for task in history.load(task_ids)]
+    for task, history in sorted(tasks, key=lambda pair: pair[0].order):
+        for path, versions in history.versions([task.id]).items():
             if any(version and not stat.S_ISDIR(version.mode) for version in versions):
-                yield FileChange(undo.root / path, *versions, task.head, path in task.overwritten)
+                yield FileChange(history.root / path, *versions, task.head, path in task.overwritten)
 
 
 def version_at(file: Path) -> FileVersion | None:

@@ -13,8 +13,10 @@ from pathlib import Path
 
 from agent_extras.files.diffs import unified_diff
 from agent_extras.review.merging import Edit, Overlap, apply, edits_between, merge
-from agent_extras.undo import FileDiff, Undo
-from agent_extras.undo.history import History, next_to_undo
+from agent_extras.undo import FileDiff
+from agent_extras.undo.added_folders import WorkspaceUndo
+from agent_extras.undo.history import History
+from agent_extras.undo.ledger import Ledger
 from agent_extras.undo.reports import Agrees
 from agent_extras.undo.states import Transition, blob_id
 from tools import save
@@ -28,6 +30,7 @@ class Hunk:
 
     change: FileDiff
     task_id: str
+    folder: Path  # whose store has the task's record
     file: Path
     edits: tuple[Edit, ...] = ()
     before: bytes = field(default=b"", repr=False)
@@ -49,20 +52,22 @@ class Dropped:
     notes: list[str] = field(default_factory=list)  # what could not be dropped, or was moved out of the way
 
 
-def hunks_of_last_task(undo: Undo) -> Iterator[Hunk]:
-    task = undo.history.find(next_to_undo)
-    if not task:
-        return
+def hunks_of_last_task(undo: WorkspaceUndo, earlier_ids: Iterable[str]) -> Iterator[Hunk]:
+    for task_id in undo.own_history(earlier_ids).shares_of([]):
+        for history in undo.histories():
+            yield from hunks_in(history, task_id, undo.root)
 
-    versions = undo.versions([task.id])
-    for change in undo.diff(task_ids=[task.id]):
-        file = undo.root / change.path
-        before, after = versions.get(change.path, (None, None))
+
+def hunks_in(history: History, task_id: str, root: Path) -> Iterator[Hunk]:
+    versions = history.versions([task_id])
+    for diff in history.diff(task_ids=[task_id]):
+        change, file = diff.named_from(root, history.root), history.root / diff.path
+        before, after = versions.get(diff.path, (None, None))
         if before and after and before.data and after.data and change.text and stat.S_ISREG(before.mode & after.mode):
             for edits in grouped(edits_between(before.data, after.data)):
-                yield Hunk(change, task.id, file, tuple(edits), before.data, after.data)
+                yield Hunk(change, task_id, history.root, file, tuple(edits), before.data, after.data)
         elif change.covered:
-            yield Hunk(change, task.id, file)
+            yield Hunk(change, task_id, history.root, file)
 
 
 def grouped(edits: list[Edit]) -> list[list[Edit]]:
@@ -74,7 +79,7 @@ def grouped(edits: list[Edit]) -> list[list[Edit]]:
     return groups
 
 
-def drop(undo: Undo, hunks: Iterable[Hunk], agrees: Agrees) -> Dropped:
+def drop(undo: WorkspaceUndo, hunks: Iterable[Hunk], agrees: Agrees) -> Dropped:
     by_file = defaultdict(list)
     for hunk in hunks:
         by_file[hunk.file].append(hunk)
@@ -87,22 +92,24 @@ def drop(undo: Undo, hunks: Iterable[Hunk], agrees: Agrees) -> Dropped:
             if not first.edits or (not kept and file.read_bytes() == first.after):
                 whole += unwanted
             else:
-                rewrite(undo.history, first, apply(first.before, kept))
+                rewrite(undo.undo_in(first.folder).ledger, first, apply(first.before, kept))
                 dropped.hunks += unwanted
         except (Overlap, OSError) as error:
             why = getattr(error, "strerror", "it has been changed there since")
             dropped.notes.append(f"Dropped nothing from {first.path}: {why}.")
 
     if whole:
-        outcome = undo.history.undo(*{hunk.file for hunk in whole}, agrees=agrees)
+        outcome = undo.history_among({hunk.task_id for hunk in whole}).undo(
+            *{hunk.file for hunk in whole}, agrees=agrees
+        )
         dropped.hunks += [hunk for hunk in whole if hunk.path.removesuffix("/") in outcome.restored]
         dropped.notes += outcome.lines()[bool(outcome.restored) :]
     return dropped
 
 
-def rewrite(history: History, hunk: Hunk, kept: bytes) -> None:
+def rewrite(ledger: Ledger, hunk: Hunk, kept: bytes) -> None:
     """What the person has changed elsewhere in the file since the task stays."""
-    ledger, path = history.ledger, hunk.file.relative_to(history.root).as_posix()
+    path = hunk.file.relative_to(hunk.folder).as_posix()
     with ledger.opened():
         task = ledger.load(hunk.task_id)
         after = task.paths[path].after if task and path in task.paths and path not in task.taken_back else None
@@ -110,6 +117,7 @@ def rewrite(history: History, hunk: Hunk, kept: bytes) -> None:
             raise Overlap
 
         merged = merge(hunk.after, hunk.file.read_bytes(), kept)
+        ledger.trash.add(path, after, "undo")
         ledger.store.add(blob_id(kept), kept)
         save(hunk.file, merged)
         task.add(path, Transition(after, after._replace(content=blob_id(kept))))

@@ -10,20 +10,21 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import tools
 from agent import UsageError
 from agent_extras.commands import logs_of, stop_command, with_note
+from agent_extras.files.places import outermost
 from agent_extras.programs import find_program
 from agent_extras.sandbox import bubblewrap
 from agent_extras.sandbox.git_index import IndexCopies
 from agent_extras.sandbox.ports import Ports
 from agent_extras.sandbox.private_tmp import seeing_private_tmp
 from agent_extras.sandbox.scratch import scratch_folder
-from agent_extras.sandbox.view import Mounts, find_guarded, find_repositories, home_folder, read_only
+from agent_extras.sandbox.view import Guarded, Mounts, find_guarded, find_repositories, home_folder, read_only
 from tools import Tool, Workspace
 
 INSTRUCTION = """
@@ -38,8 +39,9 @@ PORT_TAKEN = "[Outside the sandbox, another program has port {}, so a browser or
 class Sandbox:
     """Once started, it can serve several threads at once."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, added: Sequence[Path] = ()) -> None:
         self.root = Path(root).resolve()
+        self.added = added  # further folders of the workspace, which may become more
         self.view: Mounts | None = None
         self.ports: Ports | None = None
         self.indexes: IndexCopies | None = None
@@ -73,11 +75,24 @@ class Sandbox:
             raise cannot_start(trial.stderr)
         self.ports = Ports(holder, join, exit_stack)
 
+    @property
+    def folders(self) -> list[Path]:
+        """Only the outermost, since a command could turn an inner one into a link to anywhere."""
+        return outermost([self.root, *self.added])
+
+    def guarded(self) -> Guarded:
+        guarded = Guarded()
+        for found in map(find_guarded, self.folders):
+            guarded.read_only += found.read_only
+            guarded.secrets += found.secrets
+        return guarded
+
     def argv(self, command: str) -> list[str]:
         if not self.view or not self.indexes:
             raise RuntimeError("The sandbox has not been started.")
-        guarded = find_guarded(self.root)
-        workspace = ["--bind", str(self.root), str(self.root), *read_only([*guarded.read_only, *self.logs])]
+        guarded = self.guarded()
+        workspace = [word for folder in self.folders for word in ("--bind", str(folder), str(folder))]
+        workspace += read_only([*guarded.read_only, *self.logs])
         repositories = [*guarded.read_only, *self.view.repository]
         for index, copy in self.indexes.for_secrets(guarded.secrets).items():
             if any(map(index.is_relative_to, repositories)) or not self.view.hides(index):
@@ -96,8 +111,8 @@ class Sandbox:
 
     def hidden_paths(self) -> set[Path]:
         """The files and folders of the workspace that no command can change, as absolute paths."""
-        guarded = find_guarded(self.root)
-        return {path for path in [*guarded.read_only, *guarded.secrets] if path.is_relative_to(self.root)}
+        guarded = self.guarded()
+        return {*guarded.read_only, *guarded.secrets}
 
     def run(self, command: str, workspace: Workspace, run_it: Callable[[], object]) -> object:
         """Carry out one call of run_command. `run_it` runs the command, by a launcher that is `argv`."""
@@ -134,7 +149,7 @@ class Sandbox:
     def repositories(self) -> dict[int, Path]:
         """By inode, so that one whose folder was moved is still known."""
         found = {}
-        for repository in find_repositories(self.root):
+        for repository in (one for folder in self.folders for one in find_repositories(folder)):
             with suppress(FileNotFoundError):
                 found[repository.lstat().st_ino] = repository
         return found
@@ -146,7 +161,7 @@ class Sandbox:
             for inode, repository in self.repositories().items():
                 if inode not in known:
                     harmless = repository.rename(repository.with_name(f"git-from-sandbox-{os.urandom(2).hex()}"))
-                    renamed.append(str(harmless.relative_to(self.root)))
+                    renamed.append(os.path.relpath(harmless, self.root))
         return renamed
 
 

@@ -22,6 +22,7 @@ class Control:
         self.notify = notify
         self.parent = parent
         self.children: list[Control] = []
+        self.added_folders: list[Path] = parent.added_folders if parent else []  # part of the workspace too
         self.in_task = False
         self.steering: deque[tuple[str, Sequence[Attachment]]] = deque()
         self.notices: deque[Notice] = deque()  # that wait for their turn among the events

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from agent import Notice
@@ -19,11 +20,18 @@ class Question:
     always: str = ""  # what "always" would grant until the session ends, if anything
     prefixes: tuple[list[str], ...] = ()  # what "remember" would allow for good
     can_preview: bool = False  # with Session.preview
+    folder: Path | None = None  # what the answer "folder" would add to the workspace
+    can_be_undone: bool = True  # False for an edit that undo does not reach
+
+    @property
+    def warning(self) -> str:
+        remedy = " Adding its folder changes that." if self.folder else ""
+        return "" if self.can_be_undone else f"Undo cannot take this edit back.{remedy}"
 
 
 @dataclass(frozen=True)
 class Answer:
-    choice: Literal["yes", "no", "always", "remember"]
+    choice: Literal["yes", "no", "always", "remember", "folder"]
     reason: str = ""  # for the model, with a no
 
 

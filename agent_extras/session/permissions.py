@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Literal
 
 from agent import SAID_NO, UsageError
 from agent_extras import shell
+from agent_extras.session.adding import AddedFolders
 from agent_extras.session.front_end import Approve, FrontEnd, Question
 from agent_extras.settings.options import Options, Prefix
 from agent_extras.undo import Coverage, Undo, some_of
-from tools import Request, Workspace
+from tools import Request
 
 if TYPE_CHECKING:  # slow to import
     from agent_extras.sandbox import Sandbox
@@ -48,14 +49,15 @@ class Permissions:
     def __init__(
         self,
         options: Options,
-        workspace: Workspace,
+        folders: AddedFolders,
         front_end: FrontEnd,
         undo: Undo | None,
         sandbox: "Sandbox | None",
         warn: Callable[[str], None],
     ) -> None:
         self.options = options
-        self.workspace = workspace
+        self.folders = folders
+        self.workspace = workspace = folders.workspace
         self.front_end = front_end
         self.undo = undo
         self.sandbox = sandbox
@@ -162,7 +164,7 @@ class Permissions:
             return True
 
         out_of_reach = self.sandbox.hidden_paths()
-        exposed = [path for path in at_risk if self.workspace.root / path not in out_of_reach]
+        exposed = [path for path in at_risk if self.workspace.resolve(path) not in out_of_reach]
         with self.asking:
             if new := [path for path in exposed if path not in self.risks_accepted]:
                 risk = f"Commands can change these, and undo cannot bring them back: {some_of(new, 20)}."
@@ -202,6 +204,8 @@ class Permissions:
 
             if answer.choice == "always":
                 self.granted.update(scopes[:1])
+            if answer.choice == "folder" and question.folder:
+                self.folders.add(question.folder)
             if answer.choice == "remember":
                 self.remember(question.prefixes)
             return Verdict(answer.choice != "no" or answer.reason or False, asked=True)
@@ -215,7 +219,8 @@ class Permissions:
             request = replace(request, title=RUN_OUTSIDE)
         elif request.kind == "command" and self.remembered:
             prefixes = shell.prefixes_to_offer(request.command, self.prefixes(), self.workspace)
-        return Question(request, always, tuple(prefixes), can_preview)
+        can_be_undone = request.kind != "edit" or not self.undo or self.undo.prepare(request).complete
+        return Question(request, always, tuple(prefixes), can_preview, self.folders.to_offer(request), can_be_undone)
 
     def remember(self, prefixes: Sequence[list[str]]) -> None:
         for words in prefixes:

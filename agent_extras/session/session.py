@@ -24,6 +24,7 @@ from agent_extras.events import Events
 from agent_extras.mcp_servers import Servers, configured_servers, given_servers
 from agent_extras.session import keeping, rewinding
 from agent_extras.session.attachments import mentions_in
+from agent_extras.session.attempts import check_attempts
 from agent_extras.session.control import Attachment, Control
 from agent_extras.session.front_end import Approve, FrontEnd
 from agent_extras.session.job_tools import text_since
@@ -36,7 +37,8 @@ from agent_extras.session.task import RunningTask
 from agent_extras.settings.options import Options
 from agent_extras.settings.other_agents import newly_found
 from agent_extras.skills import Prompt, describe_skills
-from agent_extras.undo import FileDiff, Outcome, Undo
+from agent_extras.undo import FileDiff, Outcome
+from agent_extras.undo.added_folders import WorkspaceUndo
 from tools import Image, Json, Request, Tool, Workspace
 
 if TYPE_CHECKING:  # slow to import
@@ -134,6 +136,9 @@ class Session:
 
         if options.frozen_tests and options.check:
             self.require_undo().check()
+        if options.attempts > 1:
+            check_attempts(options.check, self.undoer)
+
         if self.shared.sandbox:
             if not self.undoer:
                 raise UsageError("The sandbox relies on undo, which is switched off.")
@@ -247,6 +252,10 @@ class Session:
     def cancel(self) -> None:
         """Stop the task within a second, and its sub-agents too. The conversation is kept."""
         self.control.cancel()
+
+    def add_dir(self, folder: str | Path) -> Path:
+        """Make a folder part of the workspace. A relative path counts from the root. Returns its real path."""
+        return self.permissions.folders.add(folder)
 
     # What a front end shows
 
@@ -367,7 +376,7 @@ class Session:
         task_ids = rewinding.undo_ids(self.conversation.tasks()) if whole_conversation else None
         return self.require_undo().diff(paths, task_ids)
 
-    def require_undo(self) -> Undo:
+    def require_undo(self) -> WorkspaceUndo:
         if not self.undoer:
             raise UsageError("Undo is switched off.")
         return self.undoer
@@ -378,7 +387,7 @@ class Session:
         """The last task's changes, as `diff` has them, in the pieces that `drop` takes."""
         from agent_extras.review.hunks import hunks_of_last_task
 
-        return list(hunks_of_last_task(self.require_undo()))
+        return list(hunks_of_last_task(self.require_undo(), rewinding.undo_ids(self.conversation.tasks())))
 
     def drop(self, hunks: Iterable[Hunk]) -> Dropped:
         """Take these hunks out of the files, and tell the model."""

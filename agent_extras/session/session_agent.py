@@ -58,6 +58,7 @@ UNSEEN_INSTRUCTIONS = "its folder has instructions, which follow. Read them, the
 PLANNING = """\
 [Planning is on. Read and search, but change nothing. End with a short numbered plan: which files would change \
 and how, and how that would be checked. The user may then accept it.]"""
+ADDED_FOLDERS = "[These folders are part of the workspace too. To search one, give it as the path.]\n{}"
 PLANNING_OVER = "[Planning is off. You may change things again.]"
 
 
@@ -123,6 +124,7 @@ class SessionAgent(Agent):
         self.earlier_plan: list[PlanItem] = []  # as the current task found it
         self.was_reminded = False  # in the current task
         self.knows_it_plans = False
+        self.known_folders: list[Path] = []
         self.media_left_out = 0  # since the person was last told
 
     def load_instructions(self) -> list[Path]:
@@ -208,6 +210,7 @@ class SessionAgent(Agent):
 
     def on_compacted(self) -> None:
         self.folder_instructions.forget()
+        self.known_folders = []
         self.knows_it_plans = False
         self.job_tools.has_forgotten = True
 
@@ -260,6 +263,7 @@ class SessionAgent(Agent):
         for instructions in self.folder_instructions.take():
             self.tell(instructions)
         self.tell_of_mode()
+        self.tell_of_folders()
         if warning := warning_of_limit(self.step_limit - self.result.stats.model_calls, self.max_steps):
             self.tell(warning)
         self.deliver_messages()
@@ -327,6 +331,11 @@ class SessionAgent(Agent):
             self.knows_it_plans = plans
             self.tell(PLANNING if plans else PLANNING_OVER)
 
+    def tell_of_folders(self) -> None:
+        if self.known_folders != self.control.added_folders:
+            self.known_folders = list(self.control.added_folders)
+            self.tell(ADDED_FOLDERS.format("\n".join(map(str, self.known_folders))))
+
     def limit_media(self) -> None:
         if left_out := limit_media(self.history):
             self.conversation.save_all()
@@ -359,7 +368,7 @@ class SessionAgent(Agent):
 
     def refusal_of(self, request: Request) -> str | None:
         record = self.calls[-1]
-        record.request = request
+        record.request = request = self.shared.permissions.folders.with_reach(request)
         if request.changes and (reason := self.reason_to_wait(record.call)):
             record.verdict = Verdict(False, refusal=reason)
             return reason
@@ -409,7 +418,9 @@ class SessionAgent(Agent):
             for warning in coverage.warnings:
                 self.control.warn(warning)
             if approved and record.verdict:
-                record.verdict = self.shared.permissions.review_again(approved, record.verdict, coverage)
+                record.verdict = self.shared.permissions.review_again(
+                    record.request or approved, record.verdict, coverage
+                )
                 if record.verdict.refusal:
                     raise ToolError(f"Not run: {record.verdict.refusal}")
             value = self.run_tool(call, bool(is_the_models))

@@ -12,6 +12,7 @@ from agent_extras.mcp_servers import Servers
 from agent_extras.models.gemini.client import on_vertex
 from agent_extras.models.gemini.models import DirectGemini, SdkGemini
 from agent_extras.session.accounts import Accounts
+from agent_extras.session.adding import AddedFolders
 from agent_extras.session.control import Control
 from agent_extras.session.front_end import FrontEnd
 from agent_extras.session.outside_sandbox import ask_to_leave_sandbox, run_outside_sandbox
@@ -22,6 +23,7 @@ from agent_extras.settings.keys import Redactor, find_key
 from agent_extras.settings.options import Options
 from agent_extras.skills import find_skills
 from agent_extras.undo import Undo
+from agent_extras.undo.added_folders import WorkspaceUndo
 from tools import Tool
 
 if TYPE_CHECKING:  # slow to import
@@ -39,7 +41,7 @@ def make_options(given: dict[str, Any]) -> Options:
 
 
 def make_records(options: Options, control: Control) -> Records:
-    undo = Undo(control.workspace.root, control.warn) if options.has("undo") else None
+    undo = WorkspaceUndo(control.workspace.root, control.warn, control.added_folders) if options.has("undo") else None
     return Records(undo, Accounts(options))
 
 
@@ -48,11 +50,15 @@ def make_shared(options: Options, front_end: FrontEnd, control: Control, undo: U
     if options.sandbox:
         from agent_extras.sandbox import Sandbox
 
-        sandbox = Sandbox(workspace.root)
+        sandbox = Sandbox(workspace.root, control.added_folders)
+
+    folders = AddedFolders(workspace, control.added_folders, options.sandbox)
+    for folder in options.add_dir:
+        folders.add(folder)
 
     return Shared(
         front_end=front_end,
-        permissions=Permissions(options, workspace, front_end, undo, sandbox, control.warn),
+        permissions=Permissions(options, folders, front_end, undo, sandbox, control.warn),
         redact=Redactor(workspace.root, saved=options.settings and options.has("keys")),
         sandbox=sandbox,
         skills=find_skills(workspace, control.warn, own=options.settings) if options.has("skills") else {},

@@ -12,7 +12,7 @@ from agent_extras.session.front_end import FrontEnd
 from agent_extras.session.permissions import Permissions
 from agent_extras.settings.keys import Redactor
 from agent_extras.skills import Skill
-from agent_extras.undo import Undo
+from agent_extras.undo.added_folders import WorkspaceUndo
 
 if TYPE_CHECKING:  # slow to import
     from agent_extras.sandbox import Sandbox
@@ -35,5 +35,5 @@ class Shared:
 class Records:
     """Where a task's changes and cost go. A sub-agent uses its parent's during the parent's task, and else its own."""
 
-    undo: Undo | None
+    undo: WorkspaceUndo | None
     accounts: Accounts

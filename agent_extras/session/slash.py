@@ -57,6 +57,7 @@ def slash_commands(session: Session) -> dict[str, SlashCommand]:
         ("/plan", "allow", plan, "[TASK]", "work read-only, towards a plan that you can accept"),
         ("/allow", "allow", allow, "[WORDS | revoke WORDS]", "list, add or revoke commands that run unasked"),
         ("/check", "check", check, "[CMD | off]", "set the command that must pass, or run it now"),
+        ("/add-dir", "allow", add_dir, "[FOLDER]", "make a further folder part of the workspace, or list them"),
         ("/diff", "undo", diff, "[PATH… | all]", "show the changes of the last task, of some paths, or all"),
         ("/undo", "undo", undo, "[PATH…]", "take back the last task's changes, or just these paths"),
         ("/redo", "undo", redo, "", "reverse the last /undo or /rewind"),
@@ -169,6 +170,14 @@ def check(session: Session, command: str) -> Response:
     outcome = (f"passed {done.command}", "green") if done.passed else (f"failed {done.command}", "red")
     output = [(f"  {line}", "dim") for line in done.report.splitlines()]
     return Response([*output, outcome], exit_code=0 if done.passed else STOPS["check_failed"][0])
+
+
+def add_dir(session: Session, words: str) -> Response:
+    for folder in [words] if os.path.isdir(session.agent.workspace.resolve(words)) and words else split(words):
+        session.add_dir(folder.removeprefix("@"))
+    return plainly(
+        "The workspace:", *(f"  {one}" for one in [session.agent.workspace.root, *session.control.added_folders])
+    )
 
 
 def diff(session: Session, words: str) -> Response:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from agent import Event, Notice, Result, explain
 from agent_extras.events import Events
 from agent_extras.session import rewinding
+from agent_extras.session.attempts import make_attempts
 from agent_extras.session.control import Attachment
 from agent_extras.session.finishing import finish
 from agent_extras.session.output_schema import OutputSchema
@@ -55,13 +56,7 @@ class RunningTask:
         try:
             yield from self.begin()
             lacked_a_yes = yield from run_snippets(agent, self.snippets)
-            yield from agent.run_loop(self.text)
-            if lacked_a_yes and agent.result.stop == "done":
-                agent.result.stop = "needs_approval"
-            yield from finish(agent, self.output_schema)
-            while agent.control.waiting and agent.result.stop == "done":  # a message came during the check
-                yield from agent.carry_on()
-                yield from finish(agent, self.output_schema)
+            yield from make_attempts(agent, self.text, lambda work: self.attempt(work, lacked_a_yes))
         except KeyboardInterrupt:
             agent.result.stop = "cancelled"
         except GeneratorExit:
@@ -76,6 +71,16 @@ class RunningTask:
             self.result = agent.result
             agent.write_receipt()
             agent.conversation.save_all()
+
+    def attempt(self, work: Events, lacked_a_yes: bool) -> Events:
+        agent = self.agent
+        yield from work
+        if lacked_a_yes and agent.result.stop == "done":
+            agent.result.stop = "needs_approval"
+        yield from finish(agent, self.output_schema)
+        while agent.control.waiting and agent.result.stop == "done":  # a message came during the check
+            yield from agent.carry_on()
+            yield from finish(agent, self.output_schema)
 
     def begin(self) -> Events:
         agent, shared = self.agent, self.agent.shared

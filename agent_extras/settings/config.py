@@ -8,7 +8,7 @@ from tools import Json
 
 FOR_ONE_RUN = {
     *("help", "version", "no-extras", "continue", "resume", "replay", "undo", "redo"),
-    *("acp", "doctor", "login", "export", "output-schema"),
+    *("acp", "doctor", "login", "export", "output-schema", "attempts"),
 }
 
 

@@ -15,8 +15,8 @@ from tools import Json
 # Under each heading of --help, its flags. The core's own are moved there.
 GROUPS = {
     "the model": "model thinking timeout direct flex base_url temperature",
-    "what may run": "yes read_only sandbox allow allow_outside keep_jobs",
-    "when a task ends": "check frozen_tests test_files max_steps max_cost",
+    "what may run": "yes read_only sandbox allow allow_outside add_dir keep_jobs",
+    "when a task ends": "check attempts frozen_tests test_files max_steps max_cost",
     "more tools": "web_search mcp_config mcp_timeout",
     "conversations": "latest resume no_save compact_at replay export",
     "going back": "undo redo",
@@ -79,11 +79,13 @@ def make_parser(without: Collection[str] = ()) -> argparse.ArgumentParser:
     add("sandbox", "--sandbox", "confine commands (Linux, bubblewrap), and run them and edits unasked")
     add("allow", "--allow", "run commands that begin with these words unasked (repeatable)", **prefixes)
     add("sandbox", "--allow-outside", "let such commands leave the sandbox unasked (repeatable)", **prefixes)
+    add("allow", "--add-dir", "make this folder part of the workspace (repeatable)", action="append", metavar="FOLDER")
     add("jobs", "--keep-jobs", "leave servers and other jobs running at exit")
 
     add("check", "--check", "a command that must pass before a task is done", type=command, metavar="CMD")
     add("check", "--frozen-tests", "the check must also pass with the tests as they were")
     add("check", "--test-files", "count these files as tests too (repeatable)", action="append", metavar="PATTERN")
+    add("check", "--attempts", "if the check fails, undo and try anew, N times in all", type=positive(int), metavar="N")
     add("receipt", "--max-cost", "send no more once a task has cost this much", type=positive(float), metavar="USD")
 
     add("web", "--web-search", "let the model search with Google (needs the paid tier)")

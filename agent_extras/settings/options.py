@@ -33,12 +33,14 @@ class Options:
     sandbox: bool = False
     allow: Sequence[Prefix] = ()
     allow_outside: Sequence[Prefix] = ()
+    add_dir: Sequence[str | Path] = ()
     keep_jobs: bool = False
 
     # When a task ends
     max_steps: int | None = None  # by default 50, or 300 if the cost is the limit
     max_cost: float | None = None
     check: str | None = None
+    attempts: int = 1
     frozen_tests: bool = False
     test_files: Sequence[str] = ()
     output_schema: str | Path | Json | None = None
@@ -72,6 +74,8 @@ class Options:
             if not (isinstance(value, int | float) and 0 < value < math.inf):
                 raise UsageError(f"{name} must be a number above 0, not {value!r}.")
 
+        if not isinstance(self.attempts, int) or self.attempts < 1:
+            raise UsageError(f"attempts must be a whole number above 0, not {self.attempts!r}.")
         if not isinstance(self.check, str | None) or not isinstance(self.mcp_servers, dict):
             raise TypeError("check must be a string, and mcp_servers a dict.")
         if self.keep_jobs and self.sandbox:
@@ -81,7 +85,7 @@ class Options:
         if self.check is not None and not self.check.strip():  # an unset variable must not switch the check off
             raise UsageError("The command of the check is empty.")
 
-        for name in ("allow", "allow_outside", "test_files", "mcp_config"):
+        for name in ("allow", "allow_outside", "add_dir", "test_files", "mcp_config"):
             if isinstance(getattr(self, name), str | Path):
                 setattr(self, name, [getattr(self, name)])
         for pattern in self.test_files:

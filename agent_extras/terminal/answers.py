@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from agent_extras.terminal.layout import TextLayout
 
-CHOICES = ("yes", "no", "always", "remember", "preview")  # each is typed whole, or as its first letter
+CHOICES = ("yes", "no", "always", "remember", "preview", "folder")  # each is typed whole, or as its first letter
 ASSENT = {"y", "yes", "yeah", "yea", "yep", "yup", "ya", "ok", "okay", "k", "sure", "fine", "allow", "approve"}
 ASSENT |= {"approved", "proceed", "continue", "always", "remember", "preview"}
 ASSENT |= {"sí", "sim", "oui", "tak", "да", "是", "是的", "好", "好的", "可以", "はい", "네"}

@@ -64,6 +64,7 @@ class Person(FrontEnd):
             return is_steered or self.control.is_cancelled
 
         rows = dialogue.layout.code(title, "bold") if title else []
+        rows += dialogue.layout.prose(question.warning, "yellow") if question.warning else []
         rows += choice_rows(dialogue.layout, choices_for(question))
 
         typed = dialogue.read("Allow?", rows, CHOICES, is_moot)
@@ -83,6 +84,8 @@ class Person(FrontEnd):
                 return Answer("remember")
             case "remember":
                 dialogue.say(NOTHING_TO_REMEMBER, "bold")
+            case "folder" if question.folder:
+                return Answer("folder")
             case "preview" if question.can_preview:
                 self.preview(question, dialogue)
             case "preview":
@@ -114,6 +117,8 @@ def choices_for(question: Question) -> list[str]:
         choices.append(f"a = always for {question.always}")
     if question.prefixes:
         choices.append(f"r = remember {prefixes_of(question)}")
+    if question.folder:
+        choices.append(f"f = yes, and add {question.folder} to the workspace")
     if question.can_preview:
         choices.append("p = preview")
     return [*choices, "or say why not"]

@@ -65,7 +65,7 @@ class WorkspaceUndo(Undo):
     def watch(self, request: Request, is_running: Callable[[], bool] = bool) -> Iterator[Coverage]:
         from agent_extras.undo.outside import Outside
 
-        coverages = {}
+        coverages: dict[Path, Coverage] = {}
         with ExitStack() as stack:
             for recorder in self.recorders_for(request):
                 outside = Outside("" if coverages else request.command, self.root, self.added)  # noted only once

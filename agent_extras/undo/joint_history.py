@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agent_extras.files.places import name_from
 from agent_extras.undo.changes import FileDiff
-from agent_extras.undo.history import History, combined, next_to_undo
+from agent_extras.undo.history import History, combined
 from agent_extras.undo.reports import Agrees, Outcome, Recovery
 from agent_extras.undo.tasks import TaskRecord
 
@@ -37,7 +37,7 @@ class JointHistory(History):
         if outcomes[0].status != "declined":
             for part in self.parts:
                 share = History(part.ledger, [outcomes[0].task_id])
-                if part is not leader and share.find(next_to_undo):
+                if part is not leader and share.shares_of([]):
                     outcomes.append(self.named(part, share.undo(agrees=agrees)))
         return combined(outcomes)
 
