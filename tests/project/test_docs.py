@@ -141,7 +141,7 @@ def test_the_settings_examples_are_accepted(api):
 
 def test_help_and_the_manual_agree(terminal, monkeypatch):
     manual = (ROOT / "docs/reference.md").read_text() + (ROOT / "docs/terminal.md").read_text()
-    in_repl = re.findall(r"(?m)^ *(/[a-z]+) ", terminal(rows=50).enter("/help").see("Alt+Enter").text)
+    in_repl = re.findall(r"(?m)^ *(/[a-z-]+) ", terminal(rows=50).enter("/help").see("Alt+Enter").text)
     monkeypatch.setenv("COLUMNS", "300")
     shown = cli("--help").stdout
     rows = re.findall(r"(?m)^\| (`[-/].*?) \| (.*)", manual)
@@ -149,7 +149,7 @@ def test_help_and_the_manual_agree(terminal, monkeypatch):
     flags, defaults = r"(?<![\w-])--?[a-z][a-z-]*", r"default: ([\w-]+)"
     assert set(re.findall(flags, shown)) == {flag for row, _ in rows for flag in re.findall(flags, row)}
     assert sorted(re.findall(defaults, shown)) == sorted(re.findall(defaults, str(rows)))
-    assert set(in_repl) == {name for row, _ in rows for name in re.findall(r"/[a-z]+", row)}
+    assert set(in_repl) == {name for row, _ in rows for name in re.findall(r"/[a-z-]+", row)}
 
 
 def test_the_script_and_the_package_need_the_same_libraries():
