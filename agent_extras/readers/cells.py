@@ -28,7 +28,7 @@ def value_text(value: float | str, code: str, from_1904: bool = False) -> str:
         return exact
 
     from openpyxl.styles.numbers import is_date_format, is_timedelta_format
-    from xlfmt import format_value
+    from xlfmt import format_value  # type: ignore[import-untyped, unused-ignore]
 
     try:
         shown = format_value(value, code, from_1904).strip()

@@ -133,7 +133,8 @@ class DrawingText:
             self.package.left_out["shapes and lines without text"] += 1
 
         text = linked(text, self.target(about.find("hlinkClick")))
-        text = marked(text, ["hidden"] if is_set(about, "hidden") else [])
+        if is_set(about, "hidden") and about.find(".//compatExt") is None:  # that is the label of a visible control
+            text = marked(text, ["hidden"])
         return f"{text}\n" if text else ""
 
     def figure_text(self, reference: Element) -> str:

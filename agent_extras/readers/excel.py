@@ -17,10 +17,11 @@ from agent_extras.readers.word_styles import formats_of
 CONTAINERS = ("worksheet", "chartsheet", "dialogsheet", "macrosheet", "sheetData")
 LAYOUT = re.compile(
     r"\w+Pr|dimension|\w*[sS]heetViews|\w+Protection|page\w+|printOptions|\w+Breaks|sortState|ignoredErrors|tableParts"
-    r"|autoFilter|legacyDrawing"
+    r"|autoFilter"
 )
 STATED_ROWS = re.compile(rb'dimension ref="\w+:[A-Z]+(\d+)"')
 ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2})_")  # such as _x000D_
+OLD_CONTROL = re.compile(rb'ObjectType="(?!Note)(\w+)"')
 HEADER_CODE = re.compile(r'&(?:"[^"]*"|K\w{6}|\d+|[A-Z])')  # such as &C for the centre
 
 
@@ -61,7 +62,7 @@ class Workbook:
         self.people = {person.get("id"): person.get("displayName") for person in self.parts.related_xml("person")}
 
         self.strings: list[str] = []
-        for strings in self.parts.related("sharedStrings"):
+        for strings in package.unread.intersection(self.parts.related("sharedStrings")):
             self.strings += (rich_text(entry) for entry in package.stream(strings, ["sst"]) if entry.tag == "si")
 
         styles = self.parts.related_xml("styles")
@@ -173,6 +174,9 @@ class Sheet:
             case "AlternateContent" | "controls" if element.find(".//control") is not None:
                 for control in element.iter("control"):
                     yield self.control_text(control)
+            case "legacyDrawing":  # it is not always well-formed XML, and may only repeat the comments and controls
+                kinds = OLD_CONTROL.findall(package.start_of(self.parts.target(element), package.most_bytes))
+                package.left_out.update([] if self.parts.related("ctrlProp") else map(bytes.decode, kinds))
             case "extLst":
                 package.left_out.update(f"<{feature.tag}>" for feature in element.iterfind("ext/*"))
             case tag:

@@ -16,6 +16,7 @@ from tools import PAGE_LINES, Change, Failure, ToolError
 Reader = Callable[[Source], object]
 
 HEAD_BYTES = 1024
+BARE_WORKBOOKS = (b"\t\0", b"\t\2", b"\t\4", b"\t\x08")  # as Excel 2 to 4 saved, and some exporters still do
 ZIP = b"PK\3\4"
 COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
@@ -68,7 +69,7 @@ def choose_reader(head: bytes, name: str) -> Reader | None:
         return images.read_image
     if head.startswith(b"%PDF-") or (name.endswith(".pdf") and b"%PDF-" in head):
         return pdfs.read_pdf
-    if head.startswith((ZIP, COMPOUND_FILE)):
+    if head.startswith((ZIP, COMPOUND_FILE)) or (name.endswith(".xls") and head.startswith(BARE_WORKBOOKS)):
         return read_office
     if name.endswith(".ipynb"):
         return notebooks.read_notebook
@@ -77,7 +78,7 @@ def choose_reader(head: bytes, name: str) -> Reader | None:
 
 def read_office(source: Source) -> str | None:
     lines = office_lines(source)
-    return lines and page_of(lines, source.offset, source.limit)
+    return page_of(lines, source.offset, source.limit) if lines else None
 
 
 def office_lines(source: Source) -> Iterator[str] | None:

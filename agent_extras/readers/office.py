@@ -79,9 +79,12 @@ def compound_file_lines(source: Source) -> Iterator[str] | None:
     """The container of Office until 2007, of Outlook's messages, and of any Office file with a password."""
     source.refuse_over(OLD_FILE_BYTES, USE_A_SCRIPT)
     require("xlrd", "Reading an old Office file")
-    from xlrd.compdoc import CompDoc  # type: ignore[import-untyped, unused-ignore]
+    from xlrd.compdoc import SIGNATURE, CompDoc  # type: ignore[import-untyped, unused-ignore]
 
     data = source.read_all()
+    if not data.startswith(SIGNATURE):
+        return old_excel_lines(data)
+
     entries = CompDoc(data, logfile=io.StringIO()).dirlist
     names = {entries[index].name.lower() for index in entries[0].children}
     if names & {"workbook", "book"}:

@@ -36,7 +36,7 @@ def old_excel_lines(data: bytes) -> Iterator[str]:
     for index in range(book.nsheets):
         yield from sheet_lines(book.sheet_by_index(index), started)
         book.unload_sheet(index)
-    yield from not_shown(Counter(filter(None, features_left_out(book))))
+    yield from not_shown(Counter(filter(None, features_left_out(book, data))))
 
 
 def sheet_lines(sheet: Any, started: float) -> Iterator[str]:
@@ -82,11 +82,11 @@ def cell_text(sheet: Any, row: int, column: int) -> str:
     return "".join(pieces)
 
 
-def features_left_out(book: Any) -> Iterator[str]:
+def features_left_out(book: Any, data: bytes) -> Iterator[str]:
     """xlrd passes over these records without a word. Each begins with its kind and its length."""
     position, end = book.base, book.base + book.stream_len
     while position + 10 <= end:
-        kind, length, _, _, object_kind = struct.unpack_from("<5H", book.mem, position)
+        kind, length, _, _, object_kind = struct.unpack_from("<5H", book.mem or data, position)
         if kind in PRINTED_EDGES and length > 3:
             yield "printed headers or footers"
         yield OBJECTS.get(object_kind, "shapes or controls") if kind == OBJECT_RECORD else RECORDS.get(kind, "")

@@ -41,7 +41,7 @@ class Relation(NamedTuple):
 class Package:
     def __init__(self, archive: ZipFile, most_bytes: int) -> None:
         self.archive = archive
-        self.parts = {part.filename.lower(): part for part in archive.infolist() if part.file_size}
+        self.parts = {part.filename.lower().replace("\\", "/"): part for part in archive.infolist() if part.file_size}
         self.unread = set(self.parts)
         self.left_out: Counter[str] = Counter()
         self.most_bytes = most_bytes
@@ -87,13 +87,15 @@ class Package:
             if entry.get("TargetMode") != "External" and not target.startswith("#"):
                 target = posixpath.normpath(posixpath.join("/", folder, target)).lstrip("/").lower()
                 target = target if target in self.parts else unquote(target)
+                if target not in self.parts:
+                    self.unread.add(f"missing /{target}")
             relations[entry.get("Id", "")] = Relation(entry.get("Type", "").rpartition("/")[2], target)
         return relations
 
     def closing_lines(self) -> Iterator[str]:
         """Counts what the reader passed over, and each part that it never came to. Ask only after the last line."""
         unread = (part for part in sorted(self.unread) if not NO_CONTENT.search(part))
-        yield from not_shown(self.left_out + Counter(re.sub(r"\d+", "*", part) for part in unread))
+        yield from not_shown(self.left_out + Counter(re.sub(r"[\da-f]{8,}|\d+", "*", part) for part in unread))
 
 
 class PieceParser:

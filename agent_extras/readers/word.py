@@ -16,6 +16,7 @@ CHARACTERS = {"tab": "\t", "ptab": "\t", "cr": "\n", "noBreakHyphen": "-"}
 CHANGES = {"ins": "insertion", "del": "deletion", "moveTo": "move to here", "moveFrom": "move from here"}
 BOOKKEEPING = re.compile(r"\w+Range(Start|End)|(bookmark|perm)(Start|End)|proofErr|background")
 LINK_FIELD = re.compile(r'\s*HYPERLINK\s+"?([^"\\\s][^"]*)')
+MOST_OPEN_COMMENTS = 50  # each copies the text
 MOST_COLUMNS = 63  # as in Word
 
 
@@ -58,9 +59,9 @@ def word_lines(package: Package, main_part: str) -> Iterator[str]:
 
 def commented_texts(document: Element) -> dict[str, str]:
     texts: dict[str, str] = defaultdict(str)
-    open_ranges = set()
+    open_ranges: set[str] = set()
     for element in document.iter():
-        if element.tag == "commentRangeStart":
+        if element.tag == "commentRangeStart" and len(open_ranges) < MOST_OPEN_COMMENTS:
             open_ranges.add(element.get("id", ""))
         elif element.tag == "commentRangeEnd":
             open_ranges.discard(element.get("id", ""))

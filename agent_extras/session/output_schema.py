@@ -138,7 +138,8 @@ def unchecked_in(part: Json, draft: Any) -> list[str]:
     unchecked = [key for key in part if key not in draft.VALIDATORS and not NEEDS_NO_CHECK.fullmatch(key)]
     if "format" in part and part["format"] not in draft.FORMAT_CHECKER.checkers:
         unchecked.append(f"format {part['format']}")
-    if "pattern" in part:  # zod spells out its own formats and encodings in a pattern
+    # zod spells out its own formats and encodings in patterns.
+    if any(isinstance(one, dict) and "pattern" in one for one in [part, *part.get("allOf", [])]):
         return [name for name in unchecked if not name.startswith(("format", "contentEncoding"))]
     return unchecked
 

@@ -1,7 +1,10 @@
 """A document is made by a script, with the Python that has the libraries, and its changes are shown as text."""
 
 import shlex
+import shutil
 import sys
+import threading
+import venv
 from math import inf
 from pathlib import Path
 
@@ -11,6 +14,7 @@ from support.standin import say, shell
 
 from agent_extras import Session
 from agent_extras.files.diffs import document_diff
+from agent_extras.sandbox import run_preview
 from tools import ToolError, write_file
 
 
@@ -26,6 +30,21 @@ def test_whoever_would_replace_a_document_is_told_of_the_python_too():
     office_file("a.docx", "Total")
     with pytest.raises(ToolError, match="python-docx"):
         write_file("a.docx", "Report")
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_that_python_works_in_the_preview_and_the_sandbox_though_its_folder_is_hidden(api, work, monkeypatch):
+    prefix = work.parent / "tool"  # under /tmp, as pipx's are under the home
+    venv.create(prefix, symlinks=True)
+    next(prefix.glob("lib/*/site-packages")).joinpath("report.py").write_text("open('a.docx', 'w')")
+    monkeypatch.setattr(sys, "prefix", str(prefix))
+    command = f"{prefix}/bin/python -m report"
+
+    assert "would create a.docx" in str(list(run_preview(command, work, threading.Event(), 30).lines()))
+    api.play(shell(command), say("ok"))
+    with Session(sandbox=True, yes=True) as session:
+        list(session.run("Report"))
+    assert Path("a.docx").exists()
 
 
 def test_a_pdfs_diff_is_of_its_text():

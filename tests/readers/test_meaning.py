@@ -257,6 +257,17 @@ def test_a_part_that_nobody_thought_of_is_counted(name):
     assert rewritten(name, **{"new/ink1.xml": "a", "new/ink2.xml": "b"}).endswith("[Not shown: new/ink*.xml (2)]\n")
 
 
+def test_a_part_that_is_missing_is_counted():
+    office_file("a.pptx", "Total")
+    assert "missing /ppt/slides/gone.xml (1)" in rewritten("a.pptx", ("slides/slide1.xml", "slides/gone.xml"))
+
+
+def test_an_old_kind_of_control_is_counted():
+    with xlsxwriter.Workbook("a.xlsx") as book:
+        book.add_worksheet().insert_button("A1", {"caption": "Send"})
+    assert read_file("a.xlsx").endswith("[Not shown: Button (1)]\n")
+
+
 def test_an_opendocument_text():
     text = read_file(str(SAMPLES / "terms.odt"))
     assert text.splitlines() == [
