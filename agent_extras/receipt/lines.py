@@ -87,8 +87,11 @@ def outcome_lines(fields: Json) -> list[str]:
 
     jobs = fields.get("jobs", [])
     if "commands" in fields:
-        as_jobs = [{"command": job["command"], "exit_code": job["exit_code"]} for job in jobs]
-        lines += command_lines([run for run in fields["commands"] if run not in as_jobs])
+        as_jobs = [(job["command"], job["exit_code"]) for job in jobs]
+        runs = [
+            run for run in fields["commands"] if "cause" in run or (run["command"], run["exit_code"]) not in as_jobs
+        ]
+        lines += command_lines(runs)
     else:
         lines += [f"failed {first_line(command)}" for command in dict.fromkeys(fields.get("failed_commands", []))]
 
@@ -100,19 +103,29 @@ def outcome_lines(fields: Json) -> list[str]:
 
 def command_lines(commands: list[Json]) -> list[str]:
     """Each command's last outcome. If there are many, the last one and the latest failures are shown."""
-    failures_last = sorted(commands[:-1], key=lambda run: run["exit_code"] != 0) + commands[-1:]
+    failures_last = sorted(commands[:-1], key=has_failed) + commands[-1:]
     shown = commands if len(commands) <= MOST_COMMAND_LINES else failures_last[1 - MOST_COMMAND_LINES :]
 
     lines = []
     if hidden := [run for run in commands if run not in shown]:
-        failures = sum(run["exit_code"] != 0 for run in hidden)
+        failures = sum(map(has_failed, hidden))
         lines.append(f"ran {len(hidden):,} other commands" + (f", of which {failures:,} failed" if failures else ""))
 
-    for run in commands:
-        if run in shown:
-            outcome = {0: "passed", None: "timed out"}.get(run["exit_code"], "failed")
-            lines.append(f"{outcome} {first_line(run['command'])}")
-    return lines
+    return lines + [command_line(run) for run in commands if run in shown]
+
+
+def has_failed(run: Json) -> bool:
+    return run["exit_code"] != 0 or "cause" in run
+
+
+def command_line(run: Json) -> str:
+    command = first_line(run["command"])
+    if "cause" in run:
+        return f"failed {command} ({run['cause']})"
+    if run.get("outcome") == "unknown":
+        return f"ran {command}"
+    outcome = {0: "passed", None: "timed out"}.get(run["exit_code"], "failed")
+    return f"{outcome} {command}"
 
 
 def job_lines(jobs: list[Json]) -> list[str]:
