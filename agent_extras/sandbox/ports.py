@@ -88,7 +88,8 @@ class Ports:
                 upload.join()
 
     def socket_inside(self, family: socket.AddressFamily) -> socket.socket:
-        assert sys.platform == "linux"
+        if sys.platform != "linux":
+            raise OSError("bubblewrap needs Linux")
         with self.mutex:
             self.channel.send(bytes([family]))
             _, descriptors, _, _ = socket.recv_fds(self.channel, 1, 1)
