@@ -35,7 +35,7 @@ MOVED_FROM_TOOLS = {
     "EDITS_INSIDE": "agent_extras.session.permissions:EDITS_INSIDE",
     "Function": "agent_extras.former_functions:Function",
     "IMAGE_BYTES": "agent_extras.readers.images:BYTES_WITHOUT_PILLOW",
-    "LOG_BYTES": "agent_extras.commands.job:LOG_BYTES",
+    "LOG_BYTES": "agent_extras.commands.log:LOG_BYTES",
     "NO_MATCHES": "agent_extras.files.search_worker:NO_MATCHES",
     "RESULT_BYTES": "agent_extras.former_functions:RESULT_BYTES",
     "SEARCH_SECONDS": "agent_extras.files.search:SEARCH_SECONDS",
