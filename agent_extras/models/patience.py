@@ -10,19 +10,20 @@ from collections.abc import Generator
 from contextlib import closing
 from queue import Empty
 
-from agent import Event, Notice, Reply
+from agent import Event, Notice, Reply, Usage
 from agent_extras.cancelling import Helper
 from agent_extras.models import runaway
+from agent_extras.models.usage import USAGE_SO_FAR
 from tools import Json
 
 SILENCE_NOTICE_SECONDS = 60
 
-# How `cancellable`, above Model.reply, reaches `guard_reply`, below it.
+# Model.reply takes no cancel flag, so `cancellable` passes it to `guard_reply` in this.
 CANCELLED: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("cancelled", default=None)
 
 
 def cancellable(reply: Reply, cancelled: threading.Event) -> Reply:
-    """Around all the tries of a request."""
+    """Wraps all the tries of a request, and the waits between them."""
     with closing(reply):
         while True:
             token = CANCELLED.set(cancelled)
@@ -39,9 +40,9 @@ def cancellable(reply: Reply, cancelled: threading.Event) -> Reply:
 
 
 def guard_reply(attempt: Reply) -> Reply:
-    """Around one try."""
-    cancelled = CANCELLED.get()
-    return runaway.guard_reply(patiently(attempt, cancelled) if cancelled else attempt)
+    """Wraps one try."""
+    guarded, cancelled = runaway.guard_reply(attempt), CANCELLED.get()
+    return patiently(guarded, cancelled) if cancelled else guarded
 
 
 def patiently(attempt: Reply, cancelled: threading.Event) -> Reply:
@@ -49,13 +50,20 @@ def patiently(attempt: Reply, cancelled: threading.Event) -> Reply:
     helper = Helper(cancelled)
     context = contextvars.copy_context()
     context.run(CANCELLED.set, None)
+    context.run(USAGE_SO_FAR.set, None)
     try:
         while True:
             helper.start(lambda: context.run(fetch_next, attempt))
             piece = yield from wait_visibly(helper)
             if isinstance(piece, list):
                 return piece
+            if isinstance(piece, Usage):
+                context.run(USAGE_SO_FAR.set, None)
             yield piece
+    except (KeyboardInterrupt, runaway.Runaway):
+        if usage := context[USAGE_SO_FAR]:
+            yield usage
+        raise
     finally:
         helper.start(lambda: context.run(attempt.close))
         helper.dismiss()

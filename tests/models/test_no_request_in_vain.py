@@ -14,6 +14,7 @@ from agent_extras.conversations.turns import Turn
 from tools import Image
 
 BUSY = error(503, "service_unavailable", "Overloaded")
+VAGUE = error(400, "invalid_request", "Request contains an invalid argument.")
 USAGE = {"total_input_tokens": 57_963, "total_output_tokens": 5002}
 CHECKPOINT = {"event_type": "interaction.status_update", "continuation_token": "T", "usage": USAGE}
 FIRST_PART = say(
@@ -103,6 +104,18 @@ def test_a_reply_that_is_blocked_after_a_checkpoint_is_still_paid_for(api):
     assert run.cost == pytest.approx(0.1245, abs=0.0001)
 
 
+@pytest.mark.parametrize(("stop", "text"), [("cancelled", "one "), ("loop", "again " * 2000)], ids=["cancel", "loop"])
+def test_a_reply_that_is_given_up_after_a_checkpoint_is_still_paid_for(api, stop, text):
+    *events, end = interaction_events(say(text), 1, "c2ln", 100)
+    api.play(stream(CHECKPOINT | {"continuation_token": None}, *events, end))
+    with new_session() as session:
+        for event in session.run("go"):
+            if event == Text("one "):
+                session.cancel()
+    assert event.stop == stop
+    assert event.extra["cost_usd"] == pytest.approx(0.1245, abs=0.0001)
+
+
 def test_a_checkpoint_within_a_call_is_not_gone_on_from(api):
     *start, _, _, _, _ = interaction_events(call("read_file", path="a"), 1, "c2ln", 100)
     api.play(stream(*start, CHECKPOINT), say("ok"))
@@ -160,12 +173,16 @@ def test_a_refused_field_is_done_without_from_then_on(api, field, value, refusal
     assert sent(api, field) == [value, None, None]
 
 
-def test_after_a_refusal_without_a_cause_the_tool_choice_is_ruled_out(api):
-    api.play(error(400, "invalid_request", "Request contains an invalid argument."), say("ok"))
-    with new_session() as session:
-        stops = [list(session.run(task))[-1].stop for task in ("go", "go on")]
-    assert stops == ["error", "done"]
+def test_a_refusal_without_a_cause_is_tried_again_without_the_tool_choice(api):
+    api.play(VAGUE, say("ok"))
+    assert Run().result.stop == "done"
     assert sent(api, "tool_choice") == ["validated", None]
+
+
+def test_a_tool_choice_that_the_model_has_accepted_is_not_blamed(api):
+    api.play(call("read_file", path="."), VAGUE)
+    assert Run().result.stop == "error"
+    assert sent(api, "tool_choice") == ["validated", "validated"]
 
 
 @pytest.mark.parametrize("said", ["Thinking level XHIGH is not supported.", "Request contains an invalid argument."])
@@ -184,9 +201,9 @@ def test_a_request_is_priced_by_the_tier_that_served_it(api, served, cost):
 
 @pytest.mark.parametrize("shed", [BUSY, error(429, "too_many_requests", "No capacity")])
 def test_a_request_that_is_shed_too_often_goes_to_the_standard_tier_and_the_next_is_flex_again(api, shed):
-    api.play(*[shed] * 5, call("read_file", path="."), say("ok"))
+    api.play(*[shed] * 4, call("read_file", path="."), say("ok"))
     run = Run(flex=True)
-    assert sent(api, "service_tier") == ["flex"] * 4 + [None, None, "flex"]
+    assert sent(api, "service_tier") == ["flex"] * 3 + [None, None, "flex"]
     assert run.notices.count("standard tier") == 1
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from agent import ModelError, TryAgain
+from agent_extras.models.usage import USAGE_SO_FAR, PartUsage
 from tools import Json
 
 
@@ -12,8 +13,9 @@ class Checkpoints:
     Once there is a token to go on from, events are held until the next checkpoint. So no text is ever shown twice.
     """
 
-    def __init__(self, is_continuation: bool) -> None:
-        self.holds_back = is_continuation
+    def __init__(self, body: Json) -> None:
+        self.holds_back = "continuation_token" in body
+        self.tier: str = body.get("service_tier", "standard")
         self.token: str | None = None
         self.usage: Json | None = None
         self.error: ModelError | None = None  # with which the stream broke off
@@ -39,7 +41,9 @@ class Checkpoints:
             if kind in ("step.start", "step.stop"):
                 in_call = event.get("step", {}).get("type") == "function_call" and kind == "step.start"
             elif kind == "interaction.status_update":
-                self.usage = event.get("usage") or self.usage
+                if event.get("usage"):
+                    self.usage = event["usage"]
+                    USAGE_SO_FAR.set(PartUsage(event["usage"], self.tier, is_last=True))
                 if event.get("continuation_token") and not in_call:
                     self.token = event["continuation_token"]
                     self.holds_back = is_confirmed = True

@@ -9,7 +9,7 @@ from agent_extras.models.gemini.wire import ReplyPart, fetch_part
 from agent_extras.models.repairs import BlamesMedia, Overloaded
 from tools import Json
 
-WAITS = (5, 10, 20)  # between the tries, as multiples of the model's first wait
+WAITS = (5, 10)  # as in Google's guide to flex inference; multiples of the model's first wait, which is 1 s
 
 
 def fetch_at_flex(model: Gemini, body: Json) -> Generator[Event, None, ReplyPart | None]:

@@ -26,11 +26,12 @@ FALLBACKS = {
 
 
 class SdkGemini(Gemini):
-    """It can be loaded early and closed, and asks for what saves requests and money where the model has it."""
+    """A Session's Gemini. It adds `load` and `close`, and sends optional fields until a model refuses them."""
 
     loading = threading.Lock()
     flex = False
     refused_fields: frozenset[tuple[str, str]] = frozenset()  # each with the name of the model that refused it
+    proven_models: frozenset[str] = frozenset()  # that have answered a request with the validated tool choice
 
     def optional_fields(self, has_tools: bool) -> Json:
         """For `fetch_reply` to add to the request."""
@@ -44,15 +45,24 @@ class SdkGemini(Gemini):
     def stream(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
         sent = self.optional_fields(bool(declarations))
         try:
-            return (yield from super().stream(system, history, declarations))
-        except FieldRefused as refusal:
-            if refusal.field not in sent:
+            steps = yield from super().stream(system, history, declarations)
+        except InvalidRequest as refusal:
+            field = self.field_to_blame(refusal)
+            if field not in sent:
                 raise
-            self.refused_fields |= {(self.name, refusal.field)}
-            raise TryAgain(f"{refusal} {FALLBACKS[refusal.field]}", wait=0) from None
-        except InvalidRequest:
-            self.refused_fields |= {(self.name, "tool_choice")}  # no cause was given, and this one is easily ruled out
-            raise
+            self.refused_fields |= {(self.name, field)}
+            raise TryAgain(f"{refusal} {FALLBACKS[field]}", wait=0) from None
+
+        if "tool_choice" in sent:
+            self.proven_models |= {self.name}
+        return steps
+
+    def field_to_blame(self, refusal: InvalidRequest) -> str:
+        """A refusal that gives no cause may be due to the tool choice, unless this model has already accepted that."""
+        if isinstance(refusal, FieldRefused):
+            return refusal.field
+        is_vague = "invalid argument" in refusal.reason.lower()
+        return "tool_choice" if is_vague and self.name not in self.proven_models else ""
 
     def reply(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
         try:

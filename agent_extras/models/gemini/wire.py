@@ -1,4 +1,4 @@
-"""One request: what is kept out of it, and what is kept of its stream."""
+"""One request to Gemini, and the steps, usage and continuation token that its stream gives."""
 
 import threading
 import time
@@ -44,8 +44,7 @@ def fetch_part(model: Gemini, body: Json) -> Generator[Event, None, ReplyPart]:
 
 
 def read_part(events: Iterator[Json], body: Json) -> Generator[Event, None, ReplyPart]:
-    checkpoints = Checkpoints(is_continuation="continuation_token" in body)
-    usage = Usage(0, 0, 0)
+    checkpoints = Checkpoints(body)
     with closing(assemble(set_aside_other_output(checkpoints.follow(events)))) as assembly:
         while True:
             try:
@@ -53,15 +52,14 @@ def read_part(events: Iterator[Json], body: Json) -> Generator[Event, None, Repl
             except StopIteration as stop:
                 steps, end = stop.value
                 break
-            if isinstance(event, Usage):
-                usage = event
-            else:
+            if not isinstance(event, Usage):  # it follows below, with its tier
                 yield event
     drain(events)
 
     status, token = end.get("status"), end.get("continuation_token")
-    tier = end.get("service_tier") or body.get("service_tier", "standard")
-    yield PartUsage(usage, tier, is_last=status in FINISHED or not token)
+    tier = end.get("service_tier") or checkpoints.tier
+    usage = PartUsage(end.get("usage") or {}, tier, is_last=status in FINISHED or not token)
+    yield usage
 
     if checkpoints.error:
         if not token:
@@ -100,7 +98,7 @@ def as_delta(index: object, piece: Json) -> Json:
 
 
 def drain(events: Iterator[Json]) -> None:
-    """Only a response that is read to its end leaves the connection for the next request. But it may never end."""
+    """Read the response to its end, so that the connection can be reused. It may never end, so wait only briefly."""
 
     def read_rest() -> None:
         with suppress(ModelError):
