@@ -98,6 +98,8 @@ def outcome_lines(fields: Json) -> list[str]:
     lines += job_lines(jobs)
     if fields.get("changed_after_last_command"):
         lines.append("files changed after the last command ran")
+    if fields.get("attempts", 1) > 1:
+        lines.append(f"took {fields['attempts']} attempts; the files are the last one's, the commands are of all")
     return lines
 
 

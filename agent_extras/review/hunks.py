@@ -63,7 +63,8 @@ def hunks_in(history: History, task_id: str, root: Path) -> Iterator[Hunk]:
     for diff in history.diff(task_ids=[task_id]):
         change, file = diff.named_from(root, history.root), history.root / diff.path
         before, after = versions.get(diff.path, (None, None))
-        if before and after and before.data and after.data and change.text and stat.S_ISREG(before.mode & after.mode):
+        are_files = all(version and stat.S_ISREG(version.mode) for version in (before, after))
+        if before and after and before.data and after.data and change.text and are_files:
             for edits in grouped(edits_between(before.data, after.data)):
                 yield Hunk(change, task_id, history.root, file, tuple(edits), before.data, after.data)
         elif change.covered:

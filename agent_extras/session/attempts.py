@@ -70,18 +70,24 @@ def report_on(agent: SessionAgent, files: list[str]) -> str:
 
 def take_back(undo: WorkspaceUndo) -> str:
     """Returns what stands in the way, if anything."""
+    from agent_extras.undo.recorder import head_of
+
     changes, scratch = undo.changes_of_task(), Path(tempfile.gettempdir()).resolve()
     has_scratch = not undo.root.is_relative_to(scratch)  # a script left in /tmp is no part of the work
     if outside := [path for path in changes.outside if not (has_scratch and Path(path).is_relative_to(scratch))]:
         return f"it changed {some_of(outside, 3)}."
     if changes.unknown:
         return f"{changes.unknown[0]}."
-    if any(task.lost_something() for history in undo.histories() for task in history.load([undo.task_id])):
-        return "it destroyed something of which there is no copy."
+    for history in undo.histories():  # all of them first, so that no folder is undone alone
+        for task in history.load([undo.task_id]):
+            if task.lost_something():
+                return "it destroyed something of which there is no copy."
+            if task.head != head_of(history.root):
+                return "HEAD has moved."
 
     for outcome in undo.history.undo_tasks([undo.task_id], agrees=lambda question: False):
         if outcome.status in ("declined", "failed"):
-            return "HEAD has moved." if outcome.status == "declined" else " ".join(outcome.lines())
+            return " ".join(outcome.lines())
         if outcome.skipped or outcome.kept:
             undo.warn("\n".join(outcome.lines()))
     undo.forget_recording()

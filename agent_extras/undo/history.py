@@ -267,7 +267,7 @@ def last_to_change(newest_first: Iterable[TaskRecord], places: Sequence[str]) ->
 def combined(outcomes: list[Outcome]) -> Outcome:
     first, *others = outcomes
     for other in others:
-        first.task += f"; {other.task}"
+        first.task += f"; {other.task}" if other.task and other.task_id != first.task_id else ""
         first.restored = sorted({*first.restored, *other.restored})
         first.kept |= other.kept
         first.skipped |= other.skipped

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from agent_extras.files.places import name_from
@@ -22,9 +22,11 @@ class JointHistory(History):
         self.parts = parts
 
     def undo(self, *paths: str | Path, agrees: Agrees) -> Outcome:
+        agrees = cache(agrees)  # or each folder of one repository would ask about its HEAD
         return self.undo_with(partial(History.undo, agrees=agrees), paths, agrees)
 
     def undo_own(self, *paths: str | Path, own_ids: Collection[str], agrees: Agrees) -> Outcome:
+        agrees = cache(agrees)
         return self.undo_with(partial(History.undo_own, own_ids=own_ids, agrees=agrees), paths, agrees)
 
     def undo_with(self, undo: Callable[..., Outcome], paths: Sequence[str | Path], agrees: Agrees) -> Outcome:
@@ -51,11 +53,11 @@ class JointHistory(History):
         return sorted((task for task in tasks if task.id in ids), key=lambda task: task.last_undone_at)
 
     def undo_tasks(self, ids: Iterable[str], *, agrees: Agrees) -> list[Outcome]:
-        ids = list(ids)
+        ids, agrees = list(ids), cache(agrees)
         return [self.named(part, done) for part in self.parts[::-1] for done in part.undo_tasks(ids, agrees=agrees)]
 
     def redo_tasks(self, ids: Iterable[str], since: int, *, agrees: Agrees) -> list[Outcome]:
-        ids = list(ids)
+        ids, agrees = list(ids), cache(agrees)
         return [self.named(part, done) for part in self.parts for done in part.redo_tasks(ids, since, agrees=agrees)]
 
     def diff(self, paths: Sequence[str | Path] = (), task_ids: Iterable[str] | None = None) -> list[FileDiff]:

@@ -1,9 +1,11 @@
 """/review drops the hunks that the person chooses, and undo, redo and /commit then know only the rest."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from support.drive import make_repository, sh, tree
+from support.editor import Editor
 from support.standin import call, say, shell
 from support.undoing import Person, do, open_session
 
@@ -69,6 +71,33 @@ def test_what_the_person_has_changed_since_stays(session):
     assert words() == ["mine", "also"]
 
 
+def test_dropping_everything_gives_the_start_and_loses_nothing(session):
+    start = tree()
+    do(session, "edit", f"{THREE_HUNKS}; ln -sf a b; chmod +x c; printf '\\0\\1' > binary")
+    session.drop(session.review()[:1])
+    session.drop(session.review())
+    assert tree() == start
+    session.undoer.recover("a")
+    session.undoer.recover("a")
+    assert words("a.kept-2") == ["one", "fifteen", "thirty"]
+
+
+def test_a_skill_of_the_same_name_keeps_its_command():
+    sh("mkdir -p .agents/skills/review")
+    Path(".agents/skills/review/SKILL.md").write_text("---\nname: review\ndescription: Find faults\n---\nLook.\n")
+    assert slash_commands(open_session())["/review"].description == "Find faults"
+
+
+def test_in_an_editor(session, api):
+    api.play(shell(THREE_HUNKS), say("Edited."))
+    with closing(Editor(yes=True, direct=True)) as editor:
+        editor.new()
+        editor.prompt("edit")
+        editor.answers = ["no", "yes", "no"]
+        editor.prompt("/review")
+    assert words() == ["one", "thirty"]
+
+
 def test_a_hunk_from_before_an_undo_is_not_dropped(session):
     do(session, "edit", THREE_HUNKS)
     hunks = session.review()
@@ -114,7 +143,7 @@ def test_a_read_only_session_commits_nothing(session):
 def test_on_a_terminal(session, api, terminal):
     make_repository()
     api.play(shell(THREE_HUNKS), say("Edited."), say("Name two numbers\n\nThey read better."))
-    screen = terminal("--yes").enter("edit").see("Edited.").at_prompt().enter("/review")
+    screen = terminal("--yes", "--direct").enter("edit").see("Edited.").at_prompt().enter("/review")
     screen.see("1 of 3").answer("y", "Keep?").see("2 of 3").answer("n", "Keep?").see("3 of 3").answer("", "Keep?")
     screen.see("Type one of the letters").answer("y", "Keep?").see("Dropped 1 of 3, in a.")
 

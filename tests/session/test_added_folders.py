@@ -78,6 +78,14 @@ def test_the_receipt_has_it_and_a_later_session_undoes_it(start, folder):
         assert files() == wanted
 
 
+def test_one_task_in_two_folders_is_named_and_asked_about_once():
+    session, asked = open_session(add_dir=["../lib"]), []
+    session.front_end.agrees = lambda question: not asked.append(question)
+    do(session, "both", EDIT, "echo more >> main.py; git commit -qam both")
+    assert said(session.undo()).startswith('Undid "both": ../lib/util.py, main.py')
+    assert len(asked) == 1
+
+
 def test_a_task_that_began_in_the_other_folder_is_not_undone_from_here():
     do(open_session(add_dir=["../lib"]), "ours", EDIT)
     do(open_session(workspace="../lib"), "theirs", "touch theirs")
@@ -149,5 +157,5 @@ def test_what_is_no_folder_is_refused(typed):
 
 def test_on_a_terminal(api, terminal):
     api.play(EDIT, say("Edited."))
-    screen = terminal().enter("/add-dir ../other").see("other").at_prompt().enter("edit")
+    screen = terminal("--direct").enter("/add-dir ../other").see("other").at_prompt().enter("edit")
     screen.see("Undo cannot take this edit back.").see("f = ").answer("f").see("edited ../lib/util.py")

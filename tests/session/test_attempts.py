@@ -4,11 +4,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.drive import make_repository, result_of, sh, tree
+from support.drive import make_repository, result_of, tree
 from support.standin import call, say, shell
 from support.undoing import open_session
 
 from agent import UsageError, text_of
+from agent_extras.receipt import receipt_lines
+from agent_extras.session import finishing
 
 pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
@@ -16,8 +18,7 @@ CHECK = "grep right answer || { echo answer is $(cat answer); false; }"
 
 
 def failing(command):
-    """An attempt, with its chances to mend the check."""
-    return [shell(command), *(say(f"Surely done {number}.") for number in range(4))]
+    return [shell(command), say("Surely done.")]
 
 
 def run(*replies, session=None, **options):
@@ -28,7 +29,8 @@ def run(*replies, session=None, **options):
 
 
 @pytest.fixture(autouse=True)
-def start(work):
+def start(work, monkeypatch):
+    monkeypatch.setattr(finishing, "CHANCES", 0)  # to mend the check within an attempt
     Path("answer").write_text("none\n")
     return tree()
 
@@ -36,7 +38,8 @@ def start(work):
 def test_the_first_that_passes_stays_as_one_task(start):
     session, result = run(*failing("echo wrong > answer; touch litter"), shell("echo right >> answer"))
     assert (result.stop, result.extra["attempts"], result.extra["changed_files"]) == ("done", 2, ["answer"])
-    assert result.stats.model_calls == 7
+    assert result.stats.model_calls == 4
+    assert "took 2 attempts" in "".join(receipt_lines(result.extra))
     assert Path("answer").read_text() == "none\nright\n"
 
     told = text_of(session.agent.history)
@@ -72,13 +75,23 @@ def test_each_attempt_has_its_steps_and_hears_what_the_person_said():
     assert "Use capitals." in text_of(session.agent.history)
 
 
+def test_a_failed_attempts_jobs_are_stopped_and_its_added_folder_is_undone(home):
+    serving = call("start_job", command="sleep 60")
+    (home / "lib").mkdir()
+    replies = [serving, *failing("touch ~/lib/litter"), shell("echo right > answer")]
+    with open_session(check=CHECK, attempts=2, add_dir=["~/lib"]) as session:
+        _, result = run(*replies, session=session)
+        assert not session.shared.jobs.running()
+    assert (result.stop, tree(home / "lib")) == ("done", {})
+
+
 def test_the_budget_is_for_all_attempts(api):
-    api.play(*failing("touch first"), *failing("touch second"))
-    whole = result_of("--direct", "-y", "--check", CHECK, "--attempts", "1", "go")["cost_usd"]
-    sh("rm first")
-    api.play(*failing("touch first"), *failing("touch second"))
-    result = result_of("--direct", "-y", "--check", CHECK, "--attempts", "9", "--max-cost", f"{whole * 1.3:f}", "go")
-    assert (result["stop"], result["attempts"], result["changed_files"]) == ("max_cost", 2, ["second"])
+    flags = ["--direct", "-y", "--check", "false", "--max-steps", "1"]
+    api.play(shell("touch first"))
+    one_request = result_of(*flags, "go")["cost_usd"]
+    api.play(*(shell(f"touch {number}") for number in range(9)))
+    result = result_of(*flags, "--attempts", "9", "--max-cost", f"{one_request * 1.5:f}", "go")
+    assert (result["attempts"], result["changed_files"]) == (2, ["1"])
 
 
 @pytest.mark.parametrize(
