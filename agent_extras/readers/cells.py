@@ -56,7 +56,7 @@ def with_exact(shown: str, value: float) -> str:
     seen = float(number[1].replace(",", "")) / (100 if "%" in shown else 1) if number else math.nan
     if value < 0 and re.search(r"[-−(]", shown):
         seen = -seen
-    return shown if math.isclose(seen, value, rel_tol=1e-14) else f"{shown} (={value:.15g})"
+    return shown if math.isclose(seen, value, rel_tol=1e-14) or math.isnan(value) else f"{shown} (={value:.15g})"
 
 
 def sheet_row(number: int | str, cells: dict[int, str], is_hidden: bool, hidden_columns: Collection[int]) -> list[str]:

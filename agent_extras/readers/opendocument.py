@@ -28,9 +28,10 @@ from agent_extras.readers.source import table_row
 
 SHEET_CONTAINERS = {"document-content", "body", "spreadsheet", "table", "table-rows", "table-columns"}
 SHEET_CONTAINERS |= {"table-header-rows", "table-header-columns", "table-row-group", "table-column-group"}
+STORED_VALUE = re.compile(r"((boolean|string|date|time)-)?value")
 FORMATTING = re.compile(
     r"[\w-]+-(decls|source|settings|mark(-start|-end)?|geometry)|bookmark[\w-]*|table-columns?|scripts"
-    r"|table-header-columns|page-thumbnail|settings|database-ranges|table-protection|glue-point|number|par|theme"
+    r"|table-header-columns|page-thumbnail|settings|database-ranges|table-protection|glue-point|number|par|theme|sheet-name"
 )
 
 
@@ -45,10 +46,13 @@ def opendocument_lines(package: Package, is_spreadsheet: bool) -> Iterator[str]:
         content = package.xml("content.xml")
         reader.learn_styles(content)
         yield from filter(None, (reader.text_of(block).rstrip() for block in content.iterfind("body/*/*")))
-        for master in styles.iterfind("master-styles/master-page"):
-            edges = (edge for edge in master if not edge.get("class") and edge.tag not in ("notes", "forms"))
-            if text := "".join(map(reader.text_of, edges)).strip():
-                yield f"\n[Header, footer or background]\n{text}"
+
+    used = {style.get("master-page-name") for style in reader.styles.values()}
+    for master in styles.iterfind("master-styles/master-page"):
+        edges = (edge for edge in master if not edge.get("class") and edge.get("display") != "false")
+        if master.get("name") in used or not is_spreadsheet:
+            text = "".join(reader.text_of(edge) for edge in edges if edge.tag != "notes").strip()
+            yield from [f"\n[Header, footer or background]\n{text}"] if text else []
 
 
 def sheet_lines(reader: "OpenText") -> Iterator[str]:
@@ -72,6 +76,11 @@ def sheet_lines(reader: "OpenText") -> Iterator[str]:
             yield from sheet_row(number, reader.cells_of(element), is_hidden, hidden_columns)
         elif element.tag not in SHEET_CONTAINERS and (text := reader.text_of(element).strip()):
             yield text
+
+
+def stored_value(element: Element) -> str:
+    """A script may write a cell or a field without the text that it shows."""
+    return next((value for name, value in element.items() if STORED_VALUE.fullmatch(name)), "")
 
 
 def repeats(element: Element, kind: str) -> int:
@@ -169,7 +178,7 @@ class OpenText:
             case _ if FORMATTING.fullmatch(tag):
                 return ""
 
-        text = self.inner_text(element)
+        text = self.inner_text(element) or stored_value(element)
         if not text and ((element.attrib and not len(element)) or tag == "custom-shape"):
             self.package.left_out[f"<{tag}>"] += 1
         return text
@@ -177,9 +186,12 @@ class OpenText:
     def paragraph_text(self, paragraph: Element, label: str | None = None) -> str:
         text = marked(self.inner_text(paragraph), self.formats_of(paragraph))
         depth = min(int(paragraph.get("outline-level", 1)), 10) if paragraph.tag == "h" else 0
-        if label is None:
-            label = self.label("outline", depth) if depth and not is_set(paragraph, "is-list-header") else ""
-        return f"{'#' * depth}{' ' * bool(depth)}{label}{text}\n" if text.strip() else ""
+        if label is None and depth and not is_set(paragraph, "is-list-header"):
+            start = paragraph.get("start-value", "")
+            if is_set(paragraph, "restart-numbering"):
+                del self.counts.get("outline", [])[depth - 1 :]
+            label = self.label("outline", depth, start if start.isdecimal() else None)
+        return f"{'#' * depth}{' ' * bool(depth)}{label or ''}{text}\n" if text.strip() else ""
 
     def list_text(self, element: Element, style: str, depth: int) -> str:
         if depth == 1 and not is_set(element, "continue-numbering") and not element.get("continue-list"):
@@ -216,7 +228,7 @@ class OpenText:
     def cells_of(self, row: Element) -> dict[int, str]:
         cells, column = {}, 1
         for cell in row:
-            text = self.inner_text(cell).strip()
+            text = self.inner_text(cell).strip() or stored_value(cell)
             if cell.get("formula"):
                 self.package.left_out["formulas behind results"] += 1
             if (moment := cell.get("date-value")) and moment != text:
