@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import tools
 from agent import Notice, Result, ToolResult, __version__
-from agent_extras.conversations.replay import Run, Steering
+from agent_extras.conversations.replay import SavedRun, Steering
 from agent_extras.conversations.timeline import Task
 from agent_extras.conversations.turns import Turn, gather_turns
 from tools import Json
 
 
-def to_atif(run: Run) -> Json:
+def to_atif(run: SavedRun) -> Json:
     parts = gather_turns(run)
     tasks = [part for part in parts if isinstance(part, Task)]
     turns = [part for part in parts if isinstance(part, Turn)]

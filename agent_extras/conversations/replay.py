@@ -37,12 +37,12 @@ Entry = Task | Steering | Event
 
 
 @dataclass(frozen=True)
-class Run:
+class SavedRun:
     id: str
     entries: list[Entry]  # in the order in which they happened. A trace has no Task.
 
 
-def read_run(name: str, root: Path, warn: Callable[[str], object]) -> Run:
+def read_run(name: str, root: Path, warn: Callable[[str], object]) -> SavedRun:
     """`name` is a file, or the ID of a conversation as seen from the workspace `root`."""
     file = find_file(name, root)
     entries = []
@@ -61,7 +61,7 @@ def read_run(name: str, root: Path, warn: Callable[[str], object]) -> Run:
         raise UsageError(f"{file} is neither a saved conversation nor a --json trace with one event a line.")
     for warning in warnings:
         warn(warning)
-    return Run(file.stem, entries)
+    return SavedRun(file.stem, entries)
 
 
 def find_file(name: str, root: Path) -> Path:

@@ -4,7 +4,7 @@ import json
 import re
 
 from agent import Notice, Result, ToolCall, ToolResult, printable
-from agent_extras.conversations.replay import Run, Steering
+from agent_extras.conversations.replay import SavedRun, Steering
 from agent_extras.conversations.timeline import Task
 from agent_extras.conversations.turns import Turn, gather_turns
 
@@ -13,7 +13,7 @@ BACKTICKS = re.compile("`+")
 MARKUP = re.compile(r"[\\`*_\[\]<>&#|~$]")  # what could mean something within a line, as in *this* or <b>
 
 
-def to_markdown(run: Run) -> str:
+def to_markdown(run: SavedRun) -> str:
     paragraphs = [f"# gemloop conversation {escaped(run.id)}"]
     task_number = 0
 

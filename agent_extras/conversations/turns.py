@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from agent import Notice, Result, Stats, Text, Thought, ToolCall, ToolResult, Usage
-from agent_extras.conversations.replay import Run, Steering
+from agent_extras.conversations.replay import SavedRun, Steering
 from agent_extras.conversations.timeline import Task
 from agent_extras.events import LATER_PART
 
@@ -48,7 +48,7 @@ class Turn:
 Part = Task | Steering | Notice | Turn | Result
 
 
-def gather_turns(run: Run) -> list[Part]:
+def gather_turns(run: SavedRun) -> list[Part]:
     parts: list[Part] = []
     turn = None
 

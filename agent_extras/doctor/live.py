@@ -4,7 +4,7 @@ import base64
 
 import tools
 from agent import Model, ModelError, ToolCall, block_of, replayable, result_step, text_of
-from agent_extras.doctor.findings import Finding, Findings, attempt
+from agent_extras.doctor.findings import Diagnoses, Diagnosis, attempt
 from agent_extras.history import message
 from agent_extras.models.gemini.models import SdkGemini
 from tools import Json
@@ -17,7 +17,7 @@ RED_SQUARE = (
 CAP = "max_output_tokens"
 
 
-def check_live(model: Model) -> Findings:
+def check_live(model: Model) -> Diagnoses:
     has_cap = isinstance(model, SdkGemini) and CAP in model.optional_fields(has_tools=False)
     if isinstance(model, SdkGemini):
         model.flex = False  # which may take minutes, and a second request
@@ -26,7 +26,7 @@ def check_live(model: Model) -> Findings:
     history = [message("Call read_file on note.txt.")]
     yield (first := attempt("a call", lambda: try_call(model, history)))
     if len(history) == 1:
-        yield Finding("note", "live", "The other requests are not sent, since the first got no reply.")
+        yield Diagnosis("note", "live", "The other requests are not sent, since the first got no reply.")
         return
 
     if first.status == "ok":
@@ -43,7 +43,7 @@ def check_live(model: Model) -> Findings:
         model.refused_fields = frozenset()
         yield attempt("output cap", lambda: answer_to(model, [message("Say hello.")]))
     else:
-        yield Finding("note", "output cap", f"It is not raised beforehand for {model.name}.")
+        yield Diagnosis("note", "output cap", f"It is not raised beforehand for {model.name}.")
 
 
 def try_call(model: Model, history: list[Json]) -> str:

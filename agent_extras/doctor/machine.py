@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 from agent import Model, UsageError, __version__
-from agent_extras.doctor.findings import Finding, Findings, attempt
+from agent_extras.doctor.findings import Diagnoses, Diagnosis, attempt
 from agent_extras.folders import settings_folder, workspace_folder
 from agent_extras.instructions import read_personal, read_project
 from agent_extras.mcp_servers import configured_servers
@@ -28,17 +28,17 @@ from tools import Request, Workspace, shell_argv
 LIBRARIES = ("google-genai", "httpx2", "prompt-toolkit", "rich", "mcp", "agent-client-protocol", "pillow", "pypdf")
 
 
-def check_machine(root: Path, options: Options) -> Findings:
-    yield Finding("ok", "gemloop", f"{__version__}, Python {platform.python_version()}, {platform.platform()}")
-    yield Finding("ok", "libraries", ", ".join(map(version_of, LIBRARIES)))
-    yield Finding("ok", "workspace", f"{root}, with the shell {shell_argv('', root)[0]}")
+def check_machine(root: Path, options: Options) -> Diagnoses:
+    yield Diagnosis("ok", "gemloop", f"{__version__}, Python {platform.python_version()}, {platform.platform()}")
+    yield Diagnosis("ok", "libraries", ", ".join(map(version_of, LIBRARIES)))
+    yield Diagnosis("ok", "workspace", f"{root}, with the shell {shell_argv('', root)[0]}")
     yield attempt("settings", settings_files)
 
     for subject, check in {"instructions": instructions, "skills": skills, "servers": servers}.items():
         warnings: list[str] = []
         yield attempt(subject, lambda: ", ".join(check(root, options, warnings)) or "none")  # noqa: B023 (called at once)
-        yield from (Finding("note" if is_remark(warning) else "FAIL", subject, warning) for warning in warnings)
-    yield from (Finding("note", "other agents", line) for line in unused_files())
+        yield from (Diagnosis("note" if is_remark(warning) else "FAIL", subject, warning) for warning in warnings)
+    yield from (Diagnosis("note", "other agents", line) for line in unused_files())
 
     yield attempt("sandbox", lambda: try_sandbox(root), is_needed=options.sandbox)
     yield attempt("preview", lambda: try_preview(root), is_needed=False)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from agent import Terminal, printable
-from agent_extras.doctor.findings import Finding, Findings, attempt
+from agent_extras.doctor.findings import Diagnoses, Diagnosis, attempt
 from agent_extras.doctor.live import check_live
 from agent_extras.doctor.machine import check_machine, describe_key
 from agent_extras.session.setup import make_model
@@ -31,15 +31,15 @@ class DoctorProgram:
             failed = failed or status == "FAIL"
         return int(failed)
 
-    def findings(self) -> Findings:
+    def findings(self) -> Diagnoses:
         yield from check_machine(self.root, self.options)
         if self.settings_error:
-            yield Finding("FAIL", "config.toml", self.settings_error)
+            yield Diagnosis("FAIL", "config.toml", self.settings_error)
 
         warnings: list[str] = []
         key = attempt("model", lambda: describe_key(make_model(self.options, self.root, warnings.append), self.root))
         yield key
-        yield from (Finding("note", "model", warning) for warning in warnings)
+        yield from (Diagnosis("note", "model", warning) for warning in warnings)
         if key.status != "ok":
             return
 
@@ -47,7 +47,7 @@ class DoctorProgram:
         if is_told_to or Terminal().agrees("Try the model, with at most four small requests?"):
             yield from check_live(make_model(self.options, self.root, lambda warning: None))
         else:
-            yield Finding("note", "live", "Nothing was sent. With --yes, four small requests try the model.")
+            yield Diagnosis("note", "live", "Nothing was sent. With --yes, four small requests try the model.")
 
     def on_signal(self, number: int, _: object) -> None:
         self.signalled = number

@@ -92,7 +92,7 @@ class Layer:
     for_folders: IgnoreFile
 
 
-class Repository:
+class GitTree:
     """What only git knows about a tree. The top may also be a plain folder, of which git knows little."""
 
     def __init__(self, top: Path, workspace_root: Path) -> None:
@@ -141,7 +141,7 @@ class Rules:
     """The rules in force in one folder."""
 
     ignoring: "Ignoring"
-    repository: Repository
+    repository: GitTree
     in_repository: bool  # false also in a folder that its repository ignores
     prefix: str = ""  # the way from the repository's top to this folder, such as "src/app/"
     layers: tuple[Layer, ...] = ()  # the nearest file first, since it overrules the others
@@ -193,7 +193,7 @@ class Ignoring:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.repositories: dict[tuple[Path, bool], Repository] = {}
+        self.repositories: dict[tuple[Path, bool], GitTree] = {}
 
     def rules_at(self, folder: Path) -> Rules:
         """The rules for a look that starts here. If they ignore the folder itself, those from above it are dropped."""
@@ -210,7 +210,7 @@ class Ignoring:
         in_repository = os.path.exists(top / ".git")
         key = (top, in_repository)  # `git init` brings new settings
         if key not in self.repositories:
-            self.repositories[key] = Repository(top, self.root)
+            self.repositories[key] = GitTree(top, self.root)
         repository = self.repositories[key]
         repository.refresh()
 

@@ -33,7 +33,7 @@ def top_entries(root: Path) -> list[str]:
 
 
 def uncommitted(root: Path) -> list[str]:
-    """Changed files, and then new ones. Nobody has been asked, so git may run nothing that the repository names."""
+    """Changed files, and then new ones. This runs unasked, so it skips a repository whose config names a program."""
     top = repository_top(root)
     settings = git(root, "config", "--list", "--show-scope", "--name-only", timeout=GIT_SECONDS) if top else None
     if not top or settings is None or RUNS_A_PROGRAM.search(settings):

@@ -6,20 +6,23 @@ from tools import PlanItem
 
 FEW_STEPS = 5
 
-# Such as "Now let me run the tests." Only English is known: a reminder in vain costs more than a missed one.
+# Such as "Now let me run the tests." It knows only English and these verbs, since a needless reminder costs a request.
 ANNOUNCEMENT = re.compile(
-    r"""(?:(?:ok(?:ay)?|so|now|next|first|then|finally)\W+)*
-    (?:let\ me | let's | i(?:'ll|\ will|'m\ going\ to|\ am\ going\ to|\ need\ to))
+    r"""(?:^[*_]* | ,\ so\ )
+    (?:(?:ok(?:ay)?|so|now|next|first|then|finally)\W+)*
+    (?:let\ me | let's | i(?:'ll | \ will | (?:'m|\ am)(?:\ now)?\ going\ to | \ need\ to))
     \ (?:(?:now|first|next|then|also|quickly|go\ ahead\ and)\ )*
-    (?:add|apply|begin|build|change|check|continue|create|delete|edit|examine|execute|find|fix|implement|inspect|install
-      |investigate|list|look|modify|move|open|proceed|read|remove|rename|replace|re-?run|rewrite|run|search|start|test
-      |try|update|verify|write)\b""",
+    (?:add|analy[sz]e|apply|begin|build|change|check|confirm|continue|correct|create|debug|delete|do|edit|examine
+      |execute|explore|find|fix|get\ started|implement|inspect|install|investigate|list|look|make(?!\ sure)|modify|move
+      |open|patch|proceed|read|refactor|remove|rename|replace|re-?run|review|rewrite|run|search|see|set\ up|start
+      |take\ a\ (?:\w+\ )?look|test|try|update|use\ \S+(?:\ tool)?\ to|verify|write)\b""",
     re.VERBOSE | re.IGNORECASE,
 )
 # A question, an offer, or a promise that waits for the user.
 LEAVES_IT_TO_THE_USER = re.compile(
-    r"[?？]|\b(?:let me know|tell me|please|(?:if|once|when|after|unless|until) you|I can|from now on|next time)\b",
-    re.IGNORECASE,
+    r"""\?\W*?(?:\s|$) | ？ | \b(?:let\ me\ know | tell\ me | please | (?:if|once|when|after|unless|until)\ you
+      | I\ can(?!\ see) | from\ now\ on | next\ time)\b""",
+    re.VERBOSE | re.IGNORECASE,
 )
 SENTENCE_END = re.compile(r"(?<=[.!:])\s+|\n")
 
@@ -32,13 +35,13 @@ def reminder_of_work(answer: str, plan: list[PlanItem], earlier_plan: list[PlanI
 
     if left := [item["text"] for item in plan if item["status"] != "done" and item not in earlier_plan]:
         return f"[Your plan still has open items: {'; '.join(left)[:500]}. Do them now, or say why they stay open.]"
-    if ANNOUNCEMENT.match(SENTENCE_END.split(closing_words)[-1]):
+    if ANNOUNCEMENT.search(SENTENCE_END.split(closing_words)[-1]):
         return "[You announced an action, but made no call. Make it now, or give your final answer.]"
     return ""
 
 
 def warning_of_limit(steps_left: int, max_steps: int) -> str:
-    """Said at one step only, while there is still time to finish. A very short task is not told."""
-    if steps_left != min(FEW_STEPS, max_steps // 3) or steps_left < 2:
+    """Given once, while there is still time to finish. With a limit of under 4 steps there is no such time."""
+    if steps_left != min(FEW_STEPS, max_steps // 2) or steps_left < 2:
         return ""
     return f"[Only {steps_left} replies are left. Finish what matters most, and say in the last what is not done.]"

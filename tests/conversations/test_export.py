@@ -13,7 +13,7 @@ from support.talk import Talk
 from agent import Notice, Result, Text, ToolCall, ToolResult, Usage, UsageError
 from agent_extras.conversations import Task
 from agent_extras.conversations.export import to_atif, to_markdown
-from agent_extras.conversations.replay import Run, Steering, read_run
+from agent_extras.conversations.replay import SavedRun, Steering, read_run
 
 
 def read(name):
@@ -122,7 +122,7 @@ def test_what_is_no_run_is_refused(name):
 
 def test_the_models_own_markdown_stays_markdown():
     answer = "Use **this**, not `<b>`:\n\n```html\n<b>x</b>\n```"
-    html = MarkdownIt().render(to_markdown(Run("id", [Text(answer)])))
+    html = MarkdownIt().render(to_markdown(SavedRun("id", [Text(answer)])))
     assert "<strong>this</strong>" in html and 'class="language-html"' in html
 
 
@@ -136,8 +136,8 @@ def test_no_text_breaks_out_of_its_place(text):
         *(Task(text, model=text), Text(text), ToolCall("c", text, {text: text}), ToolResult("c", text, text, True)),
         *(Steering(text), Notice(text), Result(text, text, extra={"changed_files": [text]}), Task("the end")),
     ]
-    valid_atif(Run(text, entries))
-    transcript = to_markdown(Run(text, entries))
+    valid_atif(SavedRun(text, entries))
+    transcript = to_markdown(SavedRun(text, entries))
     assert b"\x1b" not in transcript.encode()
 
     blocks = MarkdownIt().enable("table").parse(transcript)

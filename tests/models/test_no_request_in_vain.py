@@ -186,9 +186,10 @@ def test_a_tool_choice_that_the_model_has_accepted_is_not_blamed(api):
 
 
 @pytest.mark.parametrize("said", ["Thinking level XHIGH is not supported.", "Request contains an invalid argument."])
-def test_a_thinking_level_that_the_model_lacks_is_named(api, said):
+@pytest.mark.parametrize("is_gemini", [True, False])
+def test_a_thinking_level_that_the_model_lacks_is_named(api, said, is_gemini):
     api.play(error(400, "invalid_request", said))
-    notices = Run(model="gemini-3.8-flash", thinking="xhigh").notices
+    notices = Run(model="gemini-3.8-flash", thinking="xhigh", base_url="" if is_gemini else f"{api.url}/v1").notices
     assert "--thinking" in notices
     assert "another message" not in notices
 

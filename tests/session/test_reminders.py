@@ -23,7 +23,14 @@ def run(*tasks, mode="ask", **options):
 
 @pytest.mark.parametrize(
     "answer",
-    ["I found the bug. Now let me fix it.", "I’ll run the tests:", "Done with a.py.\n\nNext, I will update b.py"],
+    [
+        "I can see the bug. Now let me fix it.",
+        "I’ll run the tests:",
+        "Done with a.py.\n\n**Next**, I will update b.py",
+        "Let me take a look at the file.",
+        "The bug is in parse(), so I'll use edit_file to mend it.",
+        "I am now going to change it to `x?.y`.",
+    ],
 )
 def test_an_announced_action_is_due_a_reminder(answer):
     assert "announced" in reminder_of_work(answer, [], [])
@@ -38,6 +45,10 @@ def test_an_announced_action_is_due_a_reminder(answer):
         "Which file do you mean? I'll check it.",
         "Let me check that. It is 42.",
         "I will not delete it.",
+        "I'll make sure of that.",
+        "**Is that right?** I'll fix it then.",
+        "> Let me check the logs.",
+        "I'll use tabs.",
         "I'll leave the rest as it is.",
         "The comment says:\n```\nlet me run\n```",
     ],
@@ -70,7 +81,7 @@ def test_no_reminder_comes_when_the_work_could_not_go_on(api, options):
 def test_the_model_is_told_once_when_few_steps_are_left(api):
     api.play(*(call("read_file", path=f"{number}") for number in range(9)))
     run(max_steps=9)
-    assert [request.text.count("replies are left") for request in api.requests] == [0] * 6 + [1] * 3
+    assert [request.text.count("replies are left") for request in api.requests] == [0] * 5 + [1] * 4
     assert len({request.body["system_instruction"] for request in api.requests}) == 1
 
 
@@ -95,6 +106,7 @@ def test_a_task_that_stops_at_a_limit_says_how_to_go_on(api):
         ("cat src/a.py", True),
         ("cd src && nl -ba *.py", True),
         ("cat -n src/a.py | head -50", True),
+        ("grep -n '' src/a.py", True),
         ("head -1 src/a.py", False),
         ("cat src/a.py; sed -i.old s/one/two/ src/a.py", False),
         ("cat src/a.py big big big", True),
@@ -110,6 +122,14 @@ def test_a_file_that_a_command_has_shown_whole_counts_as_read(api, command, coun
     api.play(shell(command), call("write_file", path="src/a.py", content="new\n"), say("ok"))
     run(without=["undo"])
     assert (Path("src/a.py").read_text() == "new\n") == counts
+
+
+@posix_only
+def test_a_file_whose_text_is_only_in_the_exit_code_does_not(api):
+    Path("a").write_text("0\n")
+    api.play(shell("cat a > /dev/null"), call("write_file", path="a", content="new\n"), say("ok"))
+    run(without=["undo"])
+    assert Path("a").read_text() == "0\n"
 
 
 @posix_only

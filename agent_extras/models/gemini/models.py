@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agent import PATIENCE, Gemini, ModelError, Reply, TryAgain, __version__
+from agent import PATIENCE, Gemini, Reply, TryAgain, __version__
 from agent_extras.models.faults import FieldRefused
 from agent_extras.models.gemini.client import api_version, base_url, connection_options
 from agent_extras.models.gemini.long_replies import RAISED_CAP
@@ -15,7 +15,6 @@ from agent_extras.models.repairs import InvalidRequest
 from tools import Json, Tool
 
 CURRENT_MODELS = "gemini-4-"  # these can go past the usual output cap, and take the validated tool choice
-XHIGH_MODELS = ("gemini-4-hydrogen", "gemini-4-neon")
 
 # The fields that a request can do without, and what the user is told when a model refuses one.
 FALLBACKS = {
@@ -63,14 +62,6 @@ class SdkGemini(Gemini):
             return refusal.field
         is_vague = "invalid argument" in refusal.reason.lower()
         return "tool_choice" if is_vague and self.name not in self.proven_models else ""
-
-    def reply(self, system: str, history: list[Json], declarations: list[Tool]) -> Reply:
-        try:
-            return (yield from super().reply(system, history, declarations))
-        except InvalidRequest as refusal:
-            if self.thinking != "xhigh" or any(name in self.name for name in XHIGH_MODELS):
-                raise
-            raise ModelError(f"{refusal.reason} {self.name} may lack --thinking xhigh. Try high.") from None
 
     def close(self) -> None:
         """End its connections. A further request opens new ones."""
