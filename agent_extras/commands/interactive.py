@@ -1,14 +1,14 @@
 """A command that can be typed to: on a terminal of its own, or on Windows through a pipe."""
 
-import functools
 import os
+import signal
 import subprocess
 import sys
 import threading
 from contextlib import suppress
 from typing import Any
 
-from agent_extras.commands.background import uses_background
+from agent_extras.commands.background import LAST_AMPERSAND, uses_background
 from agent_extras.commands.job import LoggedJob
 from tools import Launcher, Process, Workspace
 
@@ -20,7 +20,8 @@ class InteractiveJob(LoggedJob):
     own_variables = ["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_TERMINAL_PROMPT"]
 
     def __init__(self, command: str, workspace: Workspace, launcher: Launcher | None = None) -> None:
-        if uses_background(command):  # a shell that ends hangs up on all that is still on its terminal
+        command = LAST_AMPERSAND.sub("", command)
+        if uses_background(command):  # Node, for one, would not survive the hang-up when the shell ends
             command = f"trap wait EXIT; {command}"
         super().__init__(command, workspace, launcher)
 
@@ -35,13 +36,16 @@ class InteractiveJob(LoggedJob):
         import fcntl
         import termios
 
+        def take_terminal() -> None:
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)  # so that /dev/tty opens it, and its Ctrl-C is a signal
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)  # so that a script can leave a server running
+
         controller, terminal = os.openpty()
         with open(terminal, "rb", buffering=0):
             screen = open(controller, "r+b", buffering=0)  # noqa: SIM115 (drain closes it)
             termios.tcsetwinsize(terminal, self.terminal_size())
             setup |= {"stdin": terminal, "stdout": terminal, "stderr": terminal}
-            # As the controlling terminal, it is what /dev/tty opens, and its Ctrl-C is a signal.
-            process = super().start(argv, preexec_fn=functools.partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0), **setup)
+            process = super().start(argv, preexec_fn=take_terminal, **setup)
         process.stdin = process.stdout = screen
         return process
 

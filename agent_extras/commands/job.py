@@ -107,7 +107,7 @@ class LoggedJob(Job):
     def report(self, status: str) -> str:
         self.left_running = self.wait_for_output()
         self.on_output = lambda text: None
-        output = as_text(self.output_since(0)[0])
+        output = self.text()
 
         if self.left_running:
             output += f"\n[Still running in the background. Its log, for read_file: {self.log.file}"
@@ -115,6 +115,9 @@ class LoggedJob(Job):
         elif max(self.size, len(scrub(output).encode())) > PAGE_BYTES:
             output += f"\n[The output, up to 50 MB, for read_file or search: {self.log.file}]"
         return f"{status}\n{output or '(no output)'}{self.hidden_failure()}"
+
+    def text(self) -> str:
+        return as_text(self.output_since(0)[0])
 
     def hidden_failure(self) -> str:
         """A further line for the model, or ""."""

@@ -1,5 +1,6 @@
 """Jobs: the commands that outlast their call. The tools, the screen, the receipt and the exit all ask this registry."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -8,16 +9,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from agent_extras.commands import log
 from agent_extras.commands.job import LoggedJob
 from agent_extras.commands.processes import end_processes, is_running, let_outlive, stop_command
-from tools import Json, Process, ToolError
+from tools import Json, ToolError, command_environment
 
 WATCH_SECONDS = 0.1
 LONGEST_TITLE = 80
-# It reads our end of a pipe. If that closes, gemloop has been killed, and the job must go too.
-WATCHDOG = 'read line; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
+# It reads our end of a pipe. If that closes, gemloop has been killed, and the job must go too:
+# its process group, and where there is pkill, the rest of its session.
+WATCHDOG = 'read line; for signal in TERM KILL; do kill -s $signal -- "-$0"; pkill -$signal -s "$0"; sleep 1; done'
 DETACHED: Json = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": "/", "start_new_session": True}
 
 
@@ -35,10 +38,10 @@ class BackgroundJob:
         self.ended = threading.Event()
 
         run.log.rotates = True
-        self.watchdog: Process | None = None  # on Windows, the system does its work
+        self.watchdog: subprocess.Popen[Any] | None = None  # on Windows, the system does its work
         if sys.platform != "win32":
             argv = ["/bin/sh", "-c", WATCHDOG, str(run.process.pid)]
-            self.watchdog = subprocess.Popen(argv, stdin=subprocess.PIPE, **DETACHED)
+            self.watchdog = subprocess.Popen(argv, stdin=subprocess.PIPE, env={"PATH": os.defpath}, **DETACHED)
         threading.Thread(target=self.watch, args=[on_end], daemon=True).start()
 
     def watch(self, on_end: Callable[[], None]) -> None:
@@ -93,7 +96,8 @@ class BackgroundJob:
         run.is_handed_over = True
 
         with suppress(ValueError):  # its output has been closed, so there is nothing to log
-            subprocess.Popen([sys.executable, "-I", "-S", log.__file__, file], stdin=run.process.stdout, **DETACHED)
+            argv = [sys.executable, "-I", "-S", log.__file__, str(file)]
+            subprocess.Popen(argv, stdin=run.process.stdout, env=command_environment(), **DETACHED)
         with suppress(ValueError):
             run.processes.remove(run.process)
         return f"Job {self.id} runs on: {self.title}\n  Its log: {file}\n  To stop it: {stop_command(run.process)}"

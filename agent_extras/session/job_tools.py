@@ -26,7 +26,7 @@ REMINDER = """\
 [gemloop exits after this task, and that ends the jobs still running: {}. If you need one's outcome, wait for it. \
 If one should stay up, tell the user that this takes --keep-jobs. Then give your final answer.]"""
 PATIENCE = 120.0  # seconds, for a command and for a wait
-SOON, QUIET = 3.0, 0.5  # seconds: a start or a send returns within the first, or when its output pauses for the second
+SOON, QUIET = 1.5, 0.5  # seconds: a start or a send returns within the first, or when its output pauses for the second
 LONGEST_INPUT = 4000  # bytes; a terminal drops the rest of a longer line
 SLEEP = re.compile(r"(?i)\bsleep\b")
 
@@ -50,10 +50,10 @@ class JobTools:
     def equip(self, table: dict[str, Tool], inherits: bool) -> None:
         """A sub-agent gets its own version of those that it has inherited."""
         self.is_on = True
-        for function, rule in [(self.start_job, self.ask_to_start), (self.job, self.ask_to_send)]:
-            name = function.__name__
-            if is_job_tool(table.get(name)) if inherits else name not in table:
-                table[name] = replace(Tool.of(function), rule=rule)
+        start = replace(Tool.of(self.start_job), rule=self.ask_to_start)
+        for tool in (start, replace(Tool.of(self.job), rule=self.ask_to_send)):
+            if is_job_tool(table.get(tool.name)) if inherits else tool.name not in table:
+                table[tool.name] = tool
         self.follow(table)
 
     def follow(self, table: dict[str, Tool]) -> None:
@@ -117,18 +117,22 @@ class JobTools:
         timeout, patience = (math.inf, PATIENCE) if timeout is None else (timeout, math.inf)
         tools.check_command(command, timeout)
         run = PatientJob(command, self.workspace, launcher, patience)
-        report = tools.run_job(run, timeout, self.workspace)
-
-        if run.is_left or run.left_running:
-            job = self.add(command, run, self.workspace.confined and not launcher)
-            if run.is_left:
-                return self.attend(job, 0, bool)
-            job.has_own_exit_code = False
-            self.shown[job.id] = run.size
-            return with_note(report, f"[Job {job.id} is running: {job.title}]")
-
-        wanted = wanted_a_person(command, text_since(run, 0)[0], isinstance(report, Failure))
+        report = self.finish(command, run, timeout, self.workspace.confined and not launcher)
+        wanted = not run.is_left and wanted_a_person(command, text_since(run, 0)[0], isinstance(report, Failure))
         return with_note(report, ADVICE) if wanted else report
+
+    def finish(self, command: str, run: LoggedJob, timeout: float, confined: bool) -> str:
+        """Wait for a command, and make a job of whatever runs on."""
+        report = tools.run_job(run, timeout, self.workspace)
+        if isinstance(run, PatientJob) and run.is_left:
+            return self.attend(self.add(command, run, confined), 0, bool)
+        if not run.left_running:
+            return report
+
+        job = self.add(command, run, confined)
+        job.has_own_exit_code = False
+        self.shown[job.id] = run.size
+        return with_note(report, f"[Job {job.id} is running: {job.title}]")
 
     def add(self, command: str, run: LoggedJob, confined: bool) -> BackgroundJob:
         job = self.jobs.add(command, run, confined)

@@ -6,6 +6,7 @@ A task's steps are in task.py, and those of a request and a call in session_agen
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -15,7 +16,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import tools
 from agent import Event, Model, Notice, UsageError, text_of
-from agent_extras.commands import last_state
+from agent_extras.commands import LoggedJob
+from agent_extras.commands.background import PatientJob
 from agent_extras.commands.registry import stop_jobs
 from agent_extras.conversations import Resumed, list_saved
 from agent_extras.conversations.loading import CHARACTERS_PER_TOKEN
@@ -27,7 +29,6 @@ from agent_extras.session.attachments import mentions_in
 from agent_extras.session.attempts import check_attempts
 from agent_extras.session.control import Attachment, Control
 from agent_extras.session.front_end import Approve, FrontEnd
-from agent_extras.session.job_tools import text_since
 from agent_extras.session.output_schema import OutputSchema
 from agent_extras.session.permissions import MODES, Mode
 from agent_extras.session.resuming import CLASS, model_for
@@ -295,11 +296,16 @@ class Session:
         self.get_ready()
         return self.agent.run_approved_command(command, timeout)
 
-    def run_own_command(self, command: str, run: Callable[[str, Workspace], str] | None = None) -> str:
-        """The person's own `!command`. Undo does not record it, and the model is shown its output."""
+    def run_own_command(self, command: str, attend: Callable[[str, Workspace], LoggedJob] | None = None) -> str:
+        """The person's own `!command`. Undo does not record it, and the model is shown its output.
+
+        `attend` starts it on a terminal, and returns when it is over.
+        """
         self.get_ready()
         try:
-            report = run(command, self.agent.workspace) if run else self.agent.job_tools.run_command(command, 3600)
+            workspace = self.agent.workspace
+            run = attend(command, workspace) if attend else PatientJob(command, workspace, None, math.inf)
+            report = self.agent.job_tools.finish(command, run, 3600, workspace.confined)
         except tools.Interrupted as interrupt:
             report = interrupt.report
 
@@ -339,7 +345,7 @@ class Session:
 
     def job_output(self, id: int) -> str:
         """Of a long output, the first and last MB. Raises ToolError if there is no such job."""
-        return last_state(text_since(self.shared.jobs.find(id).run, 0)[0]).rstrip()
+        return self.shared.jobs.find(id).run.text()
 
     def stop_job(self, id: int) -> Json:
         job = self.shared.jobs.find(id)

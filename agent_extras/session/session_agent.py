@@ -428,9 +428,9 @@ class SessionAgent(Agent):
         record.ran = True
         return value
 
-    def run_tool(self, call: ToolCall, is_the_models: bool) -> object:
+    def run_tool(self, call: ToolCall, is_the_models: bool = False) -> object:
         tool = self.tools.get(call.name) or Tool.of(run_command)  # the check runs even if the model has no such tool
-        run = functools.partial(tool.run, call.arguments, self.workspace)
+        run: Callable[[], object] = functools.partial(tool.run, call.arguments, self.workspace)
         if is_the_models:
             run = self.job_tools.leaving_jobs(tool, call.arguments) or run
         waits_inside = any(job.confined for job in self.job_tools.awaited(call))

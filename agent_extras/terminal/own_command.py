@@ -1,6 +1,5 @@
 """`!command` on the person's terminal. It runs on one of its own, joined to theirs, so that its output can be kept."""
 
-import math
 import os
 import re
 import select
@@ -19,23 +18,25 @@ KEYBOARD, SCREEN = 0, 2
 
 class MirroredJob(InteractiveJob):
     own_variables = [name for name in tools.UNATTENDED if "PAGER" not in name]  # the model could not see paged text
+    is_mirrored = True
 
     def terminal_size(self) -> tuple[int, int]:
         columns, rows = os.get_terminal_size(SCREEN)
         return rows, columns
 
     def keep(self, chunk: bytes) -> None:
+        start = self.size
         super().keep(chunk)
-        with suppress(OSError):  # the terminal has been closed
-            sys.stderr.buffer.write(chunk)
-            sys.stderr.buffer.flush()
+        if self.is_mirrored:
+            with suppress(OSError):  # the terminal has been closed
+                sys.stderr.buffer.write(self.output_since(start)[0])
+                sys.stderr.buffer.flush()
 
-    def report(self, status: str) -> str:
-        self.wait_for_output()
-        return f"{status}\n{as_text(FULL_SCREEN.sub(b'', self.output_since(0)[0])) or '(no output)'}"
+    def text(self) -> str:
+        return as_text(FULL_SCREEN.sub(b"", self.output_since(0)[0]))
 
 
-def run_on_terminal(command: str, workspace: Workspace) -> str:
+def run_on_terminal(command: str, workspace: Workspace) -> MirroredJob:
     """Every key goes to the command, Ctrl-C too."""
     assert sys.platform != "win32"
     import termios
@@ -50,11 +51,12 @@ def run_on_terminal(command: str, workspace: Workspace) -> str:
                 job.type(os.read(KEYBOARD, 1024))
             with suppress(ValueError, termios.error):  # it has just ended
                 termios.tcsetwinsize(job.process.stdin or -1, job.terminal_size())
-        report = tools.run_job(job, math.inf, workspace)
+        job.wait_for_output()
+        job.is_mirrored = False  # what it has left running must not write into the prompt
     finally:
         with suppress(termios.error):
             termios.tcsetattr(KEYBOARD, termios.TCSADRAIN, modes)
 
     if job.size and not job.output_since(job.size - 1)[0].endswith(b"\n"):
         print(file=sys.stderr)
-    return report
+    return job

@@ -57,6 +57,7 @@ def after_its_end(session, reply):
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(job_tools, "QUIET", 0.1)
+    monkeypatch.setattr(job_tools, "SOON", 10)  # for a loaded machine
 
 
 @pytest.fixture
@@ -187,9 +188,10 @@ def test_an_ampersand_that_is_text_makes_none(session, api, command):
 
 
 @posix_only
-@pytest.mark.parametrize("begin", [shell, start])
-def test_what_a_command_leaves_running_is_a_job_too(session, api, begin):
-    do(session, api, begin("sleep 300 & echo $! > ../pid; echo up"), job("wait", timeout=0.2))
+@pytest.mark.parametrize("reply", [shell("sh serve"), start("sh serve"), start("sleep 300 & echo $! > ../pid; ls")])
+def test_what_a_command_leaves_running_is_a_job_too(session, api, reply):
+    Path("serve").write_text("sleep 300 & echo $! > ../pid; echo up")
+    do(session, api, reply, job("wait", timeout=0.2))
     assert is_alive(written_pid("../pid"))
     session.stop_job(1)
     assert not is_alive(written_pid("../pid"))

@@ -50,7 +50,7 @@ def test_kept_jobs_go_on_logging_and_can_be_stopped_as_told(api):
 
 
 def test_no_job_outlives_a_gemloop_that_is_killed(api):
-    api.play(shell("sh -c 'echo $$ > pid; exec sleep 300' &"), call("job", id=1, action="wait"))
+    api.play(shell("sh -c 'trap \"\" TERM; echo $$ > pid; exec sleep 300' &"), call("job", id=1, action="wait"))
     process = start("-y", "--direct", "go")
     wait_until(lambda: len(api.requests) == 2)
     pid = written_pid("pid")
