@@ -25,6 +25,12 @@ def settings_folder() -> Path:
     return base_folder("XDG_CONFIG_HOME", "~/.config")
 
 
+def is_personal(path: Path) -> bool:
+    """Whether it is among another agent's personal files, which matters where the home folder is the workspace."""
+    homes = ("~/.claude", "~/.codex", "~/.gemini")
+    return any(path.is_relative_to(os.path.realpath(os.path.expanduser(home))) for home in homes)
+
+
 def workspace_folder(kind: str, root: Path) -> Path:
     """The place for one kind of data about one workspace."""
     return state_folder() / kind / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]

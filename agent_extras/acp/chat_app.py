@@ -13,6 +13,7 @@ from agent_extras.acp.saved import title_of
 from agent_extras.acp.status import Status
 from agent_extras.app import SessionApp
 from agent_extras.events import Events
+from agent_extras.session.opening import what_was_loaded
 from agent_extras.session.session import Session
 from agent_extras.session.slash import Response
 
@@ -84,6 +85,8 @@ class ChatApp(SessionApp):
         session = self.session
         if not session.conversation.tasks():
             self.editor.send(schema.SessionInfoUpdate(title=title_of(session.shared.redact(task))))
+            if loaded := what_was_loaded(session, self.commands):
+                session.warn(f"Loaded: {' · '.join(loaded)}")
         self.status.show()
 
         self.last_notices = []

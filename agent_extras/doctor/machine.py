@@ -7,6 +7,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -36,13 +37,17 @@ def check_machine(root: Path, options: Options) -> Diagnoses:
 
     for subject, check in {"instructions": instructions, "skills": skills, "servers": servers}.items():
         warnings: list[str] = []
-        yield attempt(subject, lambda: ", ".join(check(root, options, warnings)) or "none")  # noqa: B023 (called at once)
+        yield attempt(subject, partial(listed, check(root, options, warnings)))
         yield from (Diagnosis("note" if is_remark(warning) else "FAIL", subject, warning) for warning in warnings)
-    yield from (Diagnosis("note", "other agents", line) for line in unused_files())
+    yield from (Diagnosis("note", "other agents", line) for line in unused_files(root))
 
     yield attempt("sandbox", lambda: try_sandbox(root), is_needed=options.sandbox)
     yield attempt("preview", lambda: try_preview(root), is_needed=False)
     yield attempt("undo", lambda: try_undo(root))
+
+
+def listed(names: Iterator[str]) -> str:
+    return ", ".join(names) or "none"
 
 
 def version_of(library: str) -> str:
@@ -72,7 +77,8 @@ def instructions(root: Path, options: Options, warnings: list[str]) -> Iterator[
 
 
 def skills(root: Path, options: Options, warnings: list[str]) -> Iterator[str]:
-    return (f"/{name}" for name in find_skills(Workspace(root), warnings.append, own=True))
+    for name in find_skills(Workspace(root), warnings.append, own=True):
+        yield f"/{name}"
 
 
 def servers(root: Path, options: Options, warnings: list[str]) -> Iterator[str]:

@@ -9,8 +9,7 @@ from pathlib import Path
 import tools
 from agent import UsageError
 from agent_extras.files.repositories import folders_from_top
-from agent_extras.folders import read_text, settings_folder
-from agent_extras.settings.other_agents import is_personal
+from agent_extras.folders import is_personal, read_text, settings_folder
 
 FILE_NAMES = ("AGENTS.md", "GEMINI.md", "CLAUDE.md", ".claude/CLAUDE.md")  # of each folder, the first that exists
 IMPORT_DEPTH = 5

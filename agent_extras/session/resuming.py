@@ -66,9 +66,10 @@ def own_options(held: Provenance, options: Options, may_rename: bool) -> Options
     model = options.model if may_rename and options.names("model") else held.model
     if held.provider in (SOME_GEMINI, VERTEX if on_vertex() else GEMINI):
         is_doubtful = model != held.model and not is_gemini_name(str(model))
-        return None if is_doubtful else replace(options, base_url="", model=model)
+        thinking = None if options.thinking == "off" else options.thinking  # which Gemini cannot do
+        return None if is_doubtful else replace(options, base_url="", model=model, thinking=thinking)
     if is_local(held.provider) and options.has("openai_compatible") and not options.web_search:
-        return replace(options, base_url=held.provider, model=model)
+        return replace(options, base_url=held.provider, model=model, flex=False)
     return None
 
 

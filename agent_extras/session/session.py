@@ -31,7 +31,7 @@ from agent_extras.session.control import Attachment, Control
 from agent_extras.session.front_end import Approve, FrontEnd
 from agent_extras.session.output_schema import OutputSchema
 from agent_extras.session.permissions import MODES, Mode
-from agent_extras.session.resuming import CLASS, model_for
+from agent_extras.session.resuming import CLASS, model_for, provider_of
 from agent_extras.session.session_agent import CallRecord, SessionAgent
 from agent_extras.session.setup import further_tools, make_model, make_options, make_records, make_shared
 from agent_extras.session.task import RunningTask
@@ -151,7 +151,7 @@ class Session:
             found = configured_servers(root, files, options.settings, self.warn, self.front_end.agrees_for_good)
             found |= given_servers(options.mcp_servers, self.warn)
             self.shared.servers = self.exit_stack.enter_context(Servers(found, options.mcp_timeout, root))
-        for line in newly_found() if options.settings and options.has("settings") else []:
+        for line in newly_found(root) if options.settings and options.has("settings") else []:
             self.warn(line)
         self.started = True
 
@@ -454,7 +454,10 @@ class Session:
         is_early = not self.started and not options.names("model") and not options.names("base_url")
         awaited = held if held and held.provider.startswith(CLASS) and is_early else None
         if held and not awaited:
+            before = (agent.model.name, provider_of(agent.model))
             agent.model = model_for(held, agent.model, options, may_move, None if self.started else make)
+            if (now := (agent.model.name, provider_of(agent.model))) != before:
+                self.warn(f"The conversation goes on with {' on '.join(now)}.")
         agent.awaited_provider = awaited
 
     def compact(self, words: str = "") -> list[Event]:

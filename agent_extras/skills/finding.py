@@ -7,8 +7,7 @@ from pathlib import Path
 import tools
 from agent import UsageError
 from agent_extras.files.repositories import folders_from_top
-from agent_extras.folders import settings_folder
-from agent_extras.settings.other_agents import is_personal
+from agent_extras.folders import is_personal, settings_folder
 from agent_extras.skills.skill import Skill, read_skill
 from tools import Workspace
 

@@ -80,5 +80,5 @@ def test_the_users_own_file_imports_markdown_but_no_settings(home):
 def test_another_agents_personal_file_is_named_once_and_not_read_even_in_the_home_folder(home):
     write({home / ".claude/CLAUDE.md": "Private."})
     assert "Private." not in Agent(workspace=home).system
-    assert "@~/.claude/CLAUDE.md" in newly_found()[0]
-    assert newly_found() == []
+    assert "@~/.claude/CLAUDE.md" in newly_found(home)[0]
+    assert newly_found(home) == []
