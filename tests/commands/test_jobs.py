@@ -74,6 +74,7 @@ def session(api, asked):
 # The tools
 
 
+@pytest.mark.powershell
 def test_a_prompt_can_be_driven(session, api, asked):
     if sys.platform == "win32":
         needs("pwsh")
@@ -94,7 +95,6 @@ def test_a_job_has_a_terminal_of_its_own(session, api):
     assert "exit code 130" in api.told()[3]
 
 
-@posix_only
 def test_a_wait_gives_only_what_is_new_and_looks_only_there(session, api):
     command = r"printf '1%%\r\033[32mbuilt\033[0m once\n'; read; sleep 0.3; echo built twice; sleep 300"
     waits = [job("wait", text="built once"), job("send"), job("wait", text="built"), job("wait", timeout=0.1)]
@@ -112,7 +112,6 @@ def test_no_prefix_allows_typing_and_waiting_and_stopping_need_no_yes(api):
     assert "job 1 stopped: bash" in receipt_lines(result.extra)
 
 
-@posix_only
 @pytest.mark.parametrize(
     "wrong, complaint",
     [
@@ -127,7 +126,6 @@ def test_a_wrong_call_is_explained(session, api, wrong, complaint):
     assert complaint in api.told()[1]
 
 
-@posix_only
 @pytest.mark.parametrize("interrupt", [Session.cancel, lambda session: session.steer("Enough.")])
 def test_steering_and_cancelling_end_a_wait_but_not_the_job(session, api, interrupt):
     def wait(request):
@@ -140,7 +138,6 @@ def test_steering_and_cancelling_end_a_wait_but_not_the_job(session, api, interr
     assert not is_alive(written_pid("../pid"))
 
 
-@posix_only
 def test_endless_output_is_bounded_and_the_log_has_its_end(session, api, monkeypatch):
     monkeypatch.setattr(log, "LOG_BYTES", 200_000)
     do(session, api, shell(f"({UNTIL_GO}; seq 600000) &"), after_its_end(session, job("wait")))
@@ -161,7 +158,6 @@ def test_without_run_command_no_job_can_be_started(session, api):
 # Commands that become jobs
 
 
-@posix_only
 def test_a_slow_command_becomes_a_job_unless_it_was_given_a_timeout(session, api, monkeypatch):
     monkeypatch.setattr(job_tools, "PATIENCE", 0.1)
     slow = shell(f"{UNTIL_GO}; exit 4")
@@ -180,14 +176,12 @@ def test_a_last_ampersand_makes_a_job_with_its_true_exit_code(session, api):
     assert api.told()[1].startswith("Job 1 ended with exit code 7")
 
 
-@posix_only
 @pytest.mark.parametrize("command", [r"echo a \&", "echo 'a &'", "echo a '&' # and &"])
 def test_an_ampersand_that_is_text_makes_none(session, api, command):
     do(session, api, shell(command))
     assert api.told() == ["Exit code 0\na &"]
 
 
-@posix_only
 @pytest.mark.parametrize("reply", [shell("sh serve"), start("sh serve"), start("sleep 300 & echo $! > ../pid; ls")])
 def test_what_a_command_leaves_running_is_a_job_too(session, api, reply):
     Path("serve").write_text("sleep 300 & echo $! > ../pid; echo up")
@@ -200,7 +194,6 @@ def test_what_a_command_leaves_running_is_a_job_too(session, api, reply):
 # What the model knows
 
 
-@posix_only
 def test_waiting_for_a_live_job_is_no_loop_but_for_an_ended_one_it_is(session, api):
     waits = [job("wait", timeout=0.01)] * 6 + [shell("sleep 0.01; ls")] * 6
     assert do(session, api, shell("sleep 300 &"), *waits).stop == "done"
@@ -208,7 +201,6 @@ def test_waiting_for_a_live_job_is_no_loop_but_for_an_ended_one_it_is(session, a
     assert do(session, api, job("stop"), *waits).stop == "loop"
 
 
-@posix_only
 @pytest.mark.parametrize("forget", [lambda session: session.agent.clear(), Session.compact, Session.rewind])
 def test_a_new_context_is_told_which_jobs_run(session, api, forget):
     do(session, api, shell("sleep 300 &"), shell("seq 5000"))
@@ -218,7 +210,6 @@ def test_a_new_context_is_told_which_jobs_run(session, api, forget):
     assert "[Job 1 is running: sleep 300 &]" in api.requests[-1].text
 
 
-@posix_only
 def test_after_a_resume_the_model_knows_what_is_gone_and_what_has_changed(session, api):
     for name in ("read", "same", "unseen"):
         Path(name).write_text("old")
@@ -237,7 +228,6 @@ def test_after_a_resume_the_model_knows_what_is_gone_and_what_has_changed(sessio
     assert "was left: made (gone), read. " in api.requests[-1].text
 
 
-@posix_only
 def test_an_editor_that_was_not_opened_is_named(session, api):
     make_repository()
     do(session, api, shell("git -c user.name=t -c user.email=t@example.com rebase -i --root"), shell("git status"))
@@ -265,7 +255,6 @@ def test_a_wish_for_input_is_told_from_other_output(command, output, failed, wan
 # Undo, sub-agents and the sandbox
 
 
-@posix_only
 @pytest.mark.parametrize("wait", [job("wait"), shell("sleep 0.8")])
 def test_what_a_job_changes_during_a_wait_is_part_of_the_task(session, api, wait):
     def let_it_go_on(request):
@@ -279,7 +268,6 @@ def test_what_a_job_changes_during_a_wait_is_part_of_the_task(session, api, wait
     assert do(session, api).extra["jobs"] == []
 
 
-@posix_only
 def test_a_sub_agents_job_is_in_the_registry_and_ends_with_it(session, api):
     with session.child() as child:
         do(child, api, start(SERVER))

@@ -7,9 +7,6 @@ from pathlib import Path
 
 from support.drive import cli, is_alive, start, wait_until, written_pid
 from support.standin import call, calls, say, shell
-from support.systems import posix_only
-
-pytestmark = posix_only
 
 BEATS = "while echo beat; do sleep 0.05; done"
 

@@ -127,3 +127,17 @@ def test_the_sandbox_points_to_wsl(api):
     done = cli("--direct", "--sandbox", "go")
     assert done.returncode == 2
     assert "WSL" in done.stderr
+
+
+def test_a_last_ampersand_makes_a_job_that_can_be_kept_past_the_exit(api, workspace):
+    def once_it_runs(request):
+        written_pid("pid")
+        return say("Done.")
+
+    api.play(shell(f"{PYTHON} sleeper.py &"), once_it_runs)
+    said = cli("--direct", "-y", "--keep-jobs", "go").stderr
+    child = written_pid("pid")
+    assert is_alive(child)
+
+    subprocess.run(re.search("To stop it: (.*)", said)[1])
+    wait_until(lambda: not is_alive(child))

@@ -167,8 +167,10 @@ def test_reading_and_searching_need_no_yes(do):
     outcome = do(files, *replies, shell("cat f"), shell("ls -l src"), yes=False)
 
     page, folder, found, listed, *_ = outcome.told
-    assert (page, folder.strip(), listed.strip()) == ("one\ntwo\n", "a.py", "src/a.py")
-    assert found.splitlines() == ["f:2: two", "src/a.py:1: two"] and not outcome.asked and not any(outcome.failed)
+    assert (page, folder.strip(), listed.strip()) == ("one\ntwo\n", "a.py", str(Path("src/a.py")))
+    assert (
+        found.splitlines() == ["f:2: two", f"src{os.sep}a.py:1: two"] and not outcome.asked and not any(outcome.failed)
+    )
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_a_cancelled_search_leaves_no_process(monkeypatch):
 def test_many_files_come_in_order_and_none_is_missed():
     names = [f"{number // 100:02}/{number:04}" for number in range(FILES_ALONE + 700)]
     write(dict.fromkeys(names, "hit\n"))
-    assert search("hit").splitlines() == [f"{name}:1: hit" for name in names]
+    assert search("hit").splitlines() == [f"{Path(name)}:1: hit" for name in names]
 
 
 def test_context_lines_are_those_of_grep():

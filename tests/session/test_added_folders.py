@@ -1,7 +1,6 @@
 """--add-dir and /add-dir: a further folder is part of the workspace in every respect."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,8 +10,6 @@ from support.undoing import Person, do, open_session, said
 
 from agent import UsageError, text_of
 from agent_extras.session.front_end import Answer
-
-pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
 EDIT = call("edit_file", path="../lib/util.py", old="old", new="new")
 

@@ -1,6 +1,5 @@
 """--attempts: a failed attempt is undone, and it all stays one task."""
 
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,8 +10,6 @@ from support.undoing import open_session
 from agent import UsageError, text_of
 from agent_extras.receipt import receipt_lines
 from agent_extras.session import finishing
-
-pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
 CHECK = "grep right answer || { echo answer is $(cat answer); false; }"
 

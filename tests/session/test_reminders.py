@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from support.drive import cli
 from support.standin import call, calls, say, shell
-from support.systems import posix_only
 
 from agent_extras import Session
 from agent_extras.session.reminders import reminder_of_work
@@ -99,7 +98,6 @@ def test_a_task_that_stops_at_a_limit_says_how_to_go_on(api):
     assert "the first task" in api.requests[1].text
 
 
-@posix_only
 @pytest.mark.parametrize(
     ("command", "counts"),
     [
@@ -124,7 +122,6 @@ def test_a_file_that_a_command_has_shown_whole_counts_as_read(api, command, coun
     assert (Path("src/a.py").read_text() == "new\n") == counts
 
 
-@posix_only
 def test_a_file_whose_text_is_only_in_the_exit_code_does_not(api):
     Path("a").write_text("0\n")
     api.play(shell("cat a > /dev/null"), call("write_file", path="a", content="new\n"), say("ok"))
@@ -132,7 +129,6 @@ def test_a_file_whose_text_is_only_in_the_exit_code_does_not(api):
     assert Path("a").read_text() == "0\n"
 
 
-@posix_only
 def test_a_file_that_is_shown_in_the_same_reply_does_not(api):
     Path("a").write_text("old\n")
     api.play(calls(shell("cat a"), call("write_file", path="a", content="new\n")), say("ok"))

@@ -7,7 +7,18 @@ NOT_ON_WINDOWS = {
     "a file has no mode there": [
         "test_restoring.py::test_the_store_is_private",
     ],
+    "no name of a file can hold such bytes there": [
+        "test_library.py::test_a_wrong_call_tells_the_model_what_to_do[reply5-null]",
+        "test_read_file.py::test_an_undecodable_file_name",
+    ],
+    "a folder that a process is in cannot be removed there": [
+        "test_run_command.py::test_a_workspace_that_vanishes",
+    ],
+    "its commands need bash's &": [
+        "test_run_command.py::test_a_timeout_leaves_no_process",
+    ],
     "every command asks there": [
+        "test_approval.py::test_read_only_beats_yes",
         "test_undo_flags.py::test_a_task_that_only_reads_loads_nothing_that_records",
     ],
 }

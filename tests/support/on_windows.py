@@ -47,6 +47,11 @@ def lacking(error):
     return error.name if isinstance(error, ModuleNotFoundError) and error.name in POSIX_MODULES else None
 
 
+def pytest_runtest_logstart():
+    if note := os.getenv("NEEDS_POSIX"):
+        Path(note).unlink(missing_ok=True)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     try:
@@ -62,10 +67,15 @@ def pytest_runtest_call():
 pytest_runtest_setup = pytest_runtest_call
 
 
+@pytest.fixture(scope="session", autouse=True)
+def note_of_needs(tmp_path_factory):
+    """Where the small shell says what it lacks. It is one file for all tests, since some share a process."""
+    os.environ["NEEDS_POSIX"] = str(tmp_path_factory.mktemp("shell") / "needs-posix")
+    os.environ["TESTS_PYTHON"] = sys.executable
+
+
 @pytest.fixture(autouse=True)
 def as_on_linux(request, work, monkeypatch, can_link):
-    monkeypatch.setenv("NEEDS_POSIX", str(work.parent / "needs-posix"))
-    monkeypatch.setenv("TESTS_PYTHON", sys.executable)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")  # which would turn line ends into CRLF
     monkeypatch.setattr(Path, "read_text", with_defaults(Path.read_text, 1, encoding="utf-8"))
     monkeypatch.setattr(Path, "write_text", with_defaults(Path.write_text, 2, encoding="utf-8", newline="\n"))

@@ -6,7 +6,11 @@ A job is {"root": a workspace, "yes": whether to approve, "calls": [[name, argum
 import json
 import sys
 
+from small_shell_start import stand_in_for_bash
+
 sys.path[0] = sys.argv[1]
+if sys.platform == "win32":
+    stand_in_for_bash()
 
 from agent import Agent, Model, ToolResult, block_of  # noqa: E402
 

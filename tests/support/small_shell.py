@@ -20,6 +20,7 @@ TOKEN = re.compile(rf"(?s)#[^\n]*|[12]?>&[12]|[12]?>>?|&&|\|\||(?:{PIECE})+|\S|\
 REDIRECTION = re.compile(r"([12]?)(>&[12]|>>?)|<")
 VARIABLE = re.compile(r"\\([$\"\\`])|\$(\$|\?|\w+|\{\w+\})|(\$[({!@]|`)")
 BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
+WINDOWS_PATH = re.compile(r"\b[A-Z]:\\[\w\\.~-]*")
 SEPARATORS = (";", "\n", "&&", "||")
 
 
@@ -139,6 +140,7 @@ class Shell:
 
 
 def main(command, flags="-c"):
+    command = WINDOWS_PATH.sub(lambda path: path[0].replace("\\", "/"), command)  # or they would be escapes
     tokens = [token for token in TOKEN.findall(command) if not token.startswith("#")]
     try:
         with open(0, "rb", 0) as stdin, open(1, "wb", 0) as stdout, open(2, "wb", 0) as stderr:

@@ -11,11 +11,14 @@ def small_shell_argv(command, root=None):
     return [*SMALL_SHELL, command]
 
 
-if __name__ == "__main__":
-    del sys.argv[0]
-    sys.path[0] = os.path.dirname(os.path.abspath(sys.argv[0]))
-
+def stand_in_for_bash():
     import tools
 
     tools.shell_argv = small_shell_argv
+
+
+if __name__ == "__main__":
+    del sys.argv[0]
+    sys.path[0] = os.path.dirname(os.path.abspath(sys.argv[0]))
+    stand_in_for_bash()
     runpy.run_path(sys.argv[0], run_name="__main__")

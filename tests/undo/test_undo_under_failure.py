@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 import signal
 from contextlib import ExitStack
 from pathlib import Path
@@ -25,8 +24,6 @@ from support.undoing import (
 from agent import UsageError
 from agent_extras.receipt import receipt_lines
 from agent_extras.undo import restoring, snapshots
-
-pytestmark = pytest.mark.skipif(not shutil.which("bash") or not hasattr(os, "fork"), reason="needs bash and fork")
 
 
 @pytest.fixture
