@@ -7,4 +7,4 @@ SUFFIXES = TEXTS + WORKBOOKS + SLIDES
 
 
 def has_document_name(path: str) -> bool:
-    return path.lower().endswith(SUFFIXES)
+    return path[-5:].lower().endswith(SUFFIXES)
