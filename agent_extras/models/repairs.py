@@ -63,10 +63,10 @@ class ForeignSignature(Repairable):
 
 
 class InvalidRequest(Repairable):
-    """The API will not take the request, and may not say why. If an input is the cause, it spoils every later request.
+    """The API refuses the request, and may not say why. An input at fault would spoil every later request.
 
-    But one refusal may mean nothing, or a wrong setting. So the first only marks the inputs that have had no reply.
-    If the next message is refused too, it is tried without the marked ones.
+    The cause may also be a setting, so the first refusal only marks the inputs that have had no reply.
+    If the next message is refused too, it is tried again without them.
     """
 
     def __init__(self, reason: str, suspects_media: bool, provider: str = "gemini") -> None:

@@ -38,7 +38,7 @@ class RunawayGuard:
 
 
 def guard_reply(reply: Reply) -> Reply:
-    """Around one try. If it breaks off after some text, the reader is told that this text does not count."""
+    """Wraps one try. If it fails after showing text, the notice says that the reply starts over."""
     guard = RunawayGuard()
     try:
         return (yield from observe(reply, guard.add))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from agent import Event, Gemini, Model, ModelError, Reply, observe, replayable, text_of
+from agent import Event, Gemini, Model, ModelError, Reply, Text, Thought, Usage, observe, replayable, text_of
 from agent_extras.models.repairs import EmptyReply
 from tools import Json, Tool
 
@@ -19,8 +19,11 @@ def checked_stream(model: Model, system: str, history: list[Json], declarations:
         return ModelError(f"{type(model).__name__}.stream {verb} {value!r:.200}. Expected {expected}.")
 
     def check_event(event: object) -> None:
-        if not isinstance(event, Event):
-            raise mistake("yielded", event, "an event, such as Text or Usage")
+        match event:
+            case Text(text=str()) | Thought(text=str()) | Usage(int() | float(), int() | float(), int() | float()):
+                return
+        if isinstance(event, Text | Thought | Usage) or not isinstance(event, Event):
+            raise mistake("yielded", event, "an event, such as Text with a string or Usage with three numbers")
 
     def stream() -> Reply:
         reply: object = model.stream(system, history, declarations)
@@ -31,7 +34,7 @@ def checked_stream(model: Model, system: str, history: list[Json], declarations:
         if not isinstance(steps, list | tuple):
             raise mistake("returned", steps, "a list of steps")
         for step in steps:
-            # Gemini's steps are Google's to shape, and one that is garbled on the way may come whole at the next try.
+            # Gemini's are not checked: Google may add shapes, and a garbled step is worth another try.
             if not isinstance(model, Gemini) and (expected := expected_shape(step)):
                 raise mistake("returned the step", step, expected)
         return list(steps)
@@ -46,7 +49,7 @@ def usable(steps: list[Json]) -> list[Json]:
 
 
 def expected_shape(step: object) -> str:
-    """What the step should look like, or "" if it does. A call's bad name or bad JSON is the model's own slip."""
+    """What the step should look like, or "" if it does. A bad name or bad JSON passes, as the model wrote it."""
     try:
         json.dumps(step)
     except (TypeError, ValueError):
@@ -63,7 +66,7 @@ def expected_shape(step: object) -> str:
             return ""
         case {"type": "function_call"}:
             return CALL_STEP
-        case {"type": "thought"} | {"type": str(), "signature": str()}:  # the latter is of Google's own tools
+        case {"type": "thought"} | {"type": str(), "signature": str()}:  # Google's own tools give the second
             return ""
     return f"{TEXT_STEP} or {CALL_STEP}"
 

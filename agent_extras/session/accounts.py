@@ -50,7 +50,7 @@ class Accounts:
         return bool(self.options.max_cost and self.receipt.spent >= self.options.max_cost)
 
     def within_budget(self, reply: Reply, model: Model) -> Reply:
-        """Ends a reply before it makes a further request, for its next part or another try, if the money is spent."""
+        """Checks the budget before each further request of a reply: its next part, or another try."""
         with closing(reply):
             while True:
                 try:

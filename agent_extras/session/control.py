@@ -25,7 +25,7 @@ class Control:
         self.added_folders: list[Path] = parent.added_folders if parent else []  # part of the workspace too
         self.in_task = False
         self.steering: deque[tuple[str, Sequence[Attachment]]] = deque()
-        self.notices: deque[Notice] = deque()  # that wait for their turn among the events
+        self.notices: deque[Notice] = deque()  # waiting to be yielded among the task's events
 
     @property
     def top(self) -> Control:
@@ -47,7 +47,7 @@ class Control:
             child.cancel()
 
     def begin_work(self) -> None:
-        """New work is not stopped by an old cancel, unless it is part of the task that was cancelled."""
+        """Clear an earlier cancel. A sub-agent stays cancelled while its parent's cancelled task lasts."""
         if self.in_task:
             return
         self.workspace.cancelled.clear()

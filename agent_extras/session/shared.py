@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # slow to import
 
 @dataclass
 class Shared:
-    """For as long as they live."""
+    """Made once, by the top Session."""
 
     front_end: FrontEnd
     permissions: Permissions

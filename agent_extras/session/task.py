@@ -24,7 +24,7 @@ CLOSING_SECONDS = 10
 
 
 class RunningTask:
-    """Nothing happens until `events` is iterated, and then on the thread that does so."""
+    """The task runs lazily, on the thread that iterates `events`."""
 
     def __init__(
         self,
@@ -107,7 +107,7 @@ class RunningTask:
         yield from agent.attach(self.attachments)
 
     def deliver(self) -> Events:
-        """Notices take their place among the events. The Result comes last, even if another thread ends the work."""
+        """The task's events, with waiting notices. The Result comes last, even if another thread ends the task."""
         take_notices = self.agent.control.take_notices
         try:
             while event := self.next_event():

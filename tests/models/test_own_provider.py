@@ -5,7 +5,7 @@ import re
 import pytest
 from support.drive import ROOT
 
-from agent import Agent, Model, Text
+from agent import Agent, Model, Text, Usage
 
 HELLO = {"type": "model_output", "content": [{"type": "text", "text": "hi"}]}
 CALL = {"type": "function_call", "id": "1", "name": "read_file", "arguments": {"path": "."}}
@@ -57,9 +57,10 @@ def test_a_wrong_step_is_named_at_once(steps, expected):
     assert expected in notice.text.partition("Expected")[2]
 
 
-def test_so_is_a_wrong_event():
-    notice, _ = Agent(Giving([HELLO], event="hi")).run("go")
-    assert "yielded 'hi'" in notice.text
+@pytest.mark.parametrize("event", ["hi", Text(None), Usage(20, None, 5)], ids=repr)
+def test_so_is_a_wrong_event(event):
+    notice, _ = Agent(Giving([HELLO], event=event)).run("go")
+    assert f"yielded {event!r}" in notice.text
 
 
 def test_so_is_a_stream_that_is_no_generator():

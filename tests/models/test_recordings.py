@@ -49,7 +49,7 @@ for name in names:
 def recordings():
     folder = RECORDED / "gemini"
     if not folder.exists():
-        pytest.skip("the recordings are not here")
+        return {}
 
     return {
         name: (Reply(status=int(name[:3]) if name[0] == "4" else 200, body=(folder / name).read_bytes()), *expected)
@@ -64,10 +64,9 @@ def signed_pieces(reply):
     return [piece for piece in pieces if piece.get("signature") or piece.get("type", "").endswith("_result")]
 
 
-@pytest.mark.parametrize("source", ["recorded", "ours"])
 @pytest.mark.parametrize("way", ["sdk", "direct", "copy"])
-def test_each_reply_gives_its_outcome_and_can_be_continued(api, home, way, source):
-    cases = recordings() if source == "recorded" else OURS
+def test_each_reply_gives_its_outcome_and_can_be_continued(api, home, way):
+    cases = OURS | recordings()
     bodies = {name: [] for name in cases}
 
     def answer(request):
