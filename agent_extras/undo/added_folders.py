@@ -79,7 +79,20 @@ class WorkspaceUndo(Undo):
             joint.at_risk += [name_from(self.root, folder, path) for path in coverage.at_risk]
         return joint
 
+    def settle_moves(self) -> None:
+        """A file that came from another of the folders is no only copy, since undo can put it back there."""
+        recorders = [undo.task_recorder for undo in [self, *self.others.values()] if undo.task_recorder]
+        stored: set[str] = set()
+        for recorder in recorders:
+            with recorder.ledger.opened():
+                stored |= {old.content for old, _ in recorder.task.paths.values() if old and old.is_blob}
+        for recorder in recorders:
+            with recorder.ledger.opened():
+                recorder.task.arrived -= stored
+
     def changes_of_task(self, background_running: bool = False) -> TaskChanges:
+        if self.others:
+            self.settle_moves()
         joint = super().changes_of_task(background_running)
         for folder, undo in self.others.copy().items():
             changes = undo.changes_of_task(background_running)

@@ -75,6 +75,14 @@ def test_the_receipt_has_it_and_a_later_session_undoes_it(start, folder):
         assert files() == wanted
 
 
+def test_a_move_between_the_folders_is_undone_without_a_copy_left():
+    sh("touch -t 202001010000 main.py ../lib/util.py")
+    before, session = files(), open_session(add_dir=["../lib"])
+    do(session, "swap", "mv main.py ../lib; mv ../lib/util.py .")
+    session.undo()
+    assert files() == before
+
+
 def test_one_task_in_two_folders_is_named_and_asked_about_once():
     session, asked = open_session(add_dir=["../lib"]), []
     session.front_end.agrees = lambda question: not asked.append(question)
