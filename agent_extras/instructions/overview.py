@@ -18,7 +18,7 @@ def overview(root: Path) -> list[str]:
     if names := top_entries(root):
         lines.append(f"Top of the workspace: {as_list(names)}")
     if paths := uncommitted(root):
-        lines.append(f"Uncommitted work from before this session, not yours to revert: {as_list(paths)}")
+        lines.append(f"Uncommitted work from before this session, not yours to revert unasked: {as_list(paths)}")
     return lines
 
 

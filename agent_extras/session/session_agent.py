@@ -151,7 +151,7 @@ class SessionAgent(Agent):
     def loop(self) -> Generator[Event, None, str]:
         try:
             stop = yield from super().loop()
-            while self.has_more_to_hear(stop):
+            while (yield from self.has_more_to_hear(stop)):
                 stop = yield from super().loop()
             if stop != "done":  # it may have been cancelled at the question whether to go on
                 self.control.stop_if_cancelled()
@@ -169,7 +169,7 @@ class SessionAgent(Agent):
                 yield Notice(abridge(interrupt.report, 7))
             raise
 
-    def has_more_to_hear(self, stop: str) -> bool:
+    def has_more_to_hear(self, stop: str) -> Generator[Event, None, bool]:
         """A message may have come during the last reply, or a reminder may be due."""
         if self.control.waiting:
             return stop in ("done", "needs_approval")
@@ -178,11 +178,12 @@ class SessionAgent(Agent):
         if stop == "done" and can_go_on and not self.was_reminded and (reminder := self.reminder()):
             self.was_reminded = True
             self.tell(reminder)
+            yield Notice("The model is reminded of what it has left unfinished.")
             return True
         return False
 
     def reminder(self) -> str:
-        """Work that the model was not allowed to do is not work that it forgot."""
+        """There is none about work if the model is only planning, or has had a call refused."""
         is_barred = self.shared.permissions.mode == "plan" or any(record.refused for record in self.calls)
         of_work = "" if is_barred else reminder_of_work(self.result.answer, self.workspace.plan, self.earlier_plan)
         of_jobs = self.job_tools.reminder() if self.is_one_shot and not self.options.keep_jobs else ""

@@ -18,7 +18,7 @@ def test_the_model_is_shown_the_top_entries_and_the_uncommitted_work(work):
 
     told = system_instruction(work / "app")
     assert 'Top of the workspace: b.py "my notes" src/ .hidden\n' in told
-    assert 'not yours to revert: src/a.py "my notes"\n' in told
+    assert 'not yours to revert unasked: src/a.py "my notes"\n' in told
 
 
 def test_the_view_is_bounded(work):

@@ -63,6 +63,11 @@ def test_a_task_gets_one_reminder_in_all(api):
     assert "open items: test it" in api.requests[2].text
 
 
+def test_the_replies_before_and_after_a_reminder_do_not_run_together(api):
+    api.play(say("Let me run the tests."), say("They pass."))
+    assert cli("--direct", "go").stdout.splitlines() == ["Let me run the tests.", "They pass."]
+
+
 def test_the_plan_of_an_earlier_task_is_not_this_ones(api):
     api.play(OPEN_PLAN, say("Shall I test it?"), say("It is 42."))
     run("go", "what is it?")
