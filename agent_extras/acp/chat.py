@@ -1,6 +1,7 @@
 """One conversation in an editor: a Session, and the thread on which all its work is done, one thing at a time."""
 
 import asyncio
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -72,6 +73,8 @@ class Chat:
     async def close(self) -> None:
         self.cancel()
         await self.on_thread(self.session.close)
+        for notice in self.session.control.take_notices():  # such as how to stop a kept job; the editor logs stderr
+            print(printable(notice.text), file=sys.stderr)
         self.thread.shutdown(wait=False)
 
     # On the conversation's thread

@@ -7,6 +7,7 @@ from agent_extras.files.text import decode
 from tools import Failure
 
 CURSOR_UP = re.compile(r"\x1b\[(\d{0,4})[AF]")  # such as ESC [2A, for two rows
+EMPTY_LINES = re.compile(r"\n{6,}")
 TO_LINE_START = re.compile(r"\r|\x1b\[[01]?G")
 TEXT_THEN_BACKSPACES = re.compile(r"([^\x08]*+)(\x08*)")  # such as "12%\b\b\b"
 
@@ -15,6 +16,11 @@ def as_text(data: bytes) -> str:
     document = decode(data)
     text = document.text if document else data.decode(errors="replace")
     return last_state(text).rstrip()
+
+
+def tidy(output: str) -> str:
+    """A job's output. Dev servers clear their terminal with a screenful of empty lines, of which one is enough."""
+    return EMPTY_LINES.sub("\n\n", last_state(output)).rstrip()
 
 
 def last_state(output: str) -> str:

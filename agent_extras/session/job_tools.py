@@ -11,10 +11,11 @@ from typing import Literal
 import tools
 from agent import CONTROL_CODE, ToolCall
 from agent_extras.cancelling import POLL_SECONDS
-from agent_extras.commands import last_state, with_note
+from agent_extras.commands import with_note
 from agent_extras.commands.background import PatientJob
 from agent_extras.commands.interactive import InteractiveJob
 from agent_extras.commands.job import LoggedJob
+from agent_extras.commands.output import tidy
 from agent_extras.commands.registry import BackgroundJob, Jobs, stop_jobs
 from agent_extras.commands.unattended import ADVICE, wanted_a_person
 from agent_extras.session.control import Control
@@ -79,7 +80,7 @@ class JobTools:
     # The tools. Their docstrings are what the model reads.
 
     def start_job(self, command: str) -> str:
-        """Start a server, or a long or interactive command, on a terminal."""
+        """Run a server, or a long or interactive command, on a tty."""
         tools.check_command(command, SOON)
         job = self.add(command, InteractiveJob(command, self.workspace), self.workspace.confined)
         return self.attend(job, SOON, pause_after(job, 0))
@@ -164,7 +165,7 @@ class JobTools:
             self.heard.add(job.id)
 
         output, self.shown[job.id] = text_since(job.run, self.shown.get(job.id, 0))
-        text = f"{status}\n{last_state(output).rstrip() or '(no new output)'}{job.run.hidden_failure()}"
+        text = f"{status}\n{tidy(output) or '(no new output)'}{job.run.hidden_failure()}"
         if len(text.encode()) > PAGE_BYTES:
             text += f"\n[Its log, for read_file or search: {job.run.log.file}]"
         return Failure(text) if exit_code and job.has_own_exit_code and not job.stopped else text

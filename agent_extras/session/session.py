@@ -18,6 +18,7 @@ import tools
 from agent import Event, Model, Notice, UsageError, text_of
 from agent_extras.commands import LoggedJob
 from agent_extras.commands.background import PatientJob
+from agent_extras.commands.output import tidy
 from agent_extras.commands.registry import stop_jobs
 from agent_extras.conversations import Resumed, list_saved
 from agent_extras.conversations.loading import CHARACTERS_PER_TOKEN
@@ -345,7 +346,7 @@ class Session:
 
     def job_output(self, id: int) -> str:
         """Of a long output, the first and last MB. Raises ToolError if there is no such job."""
-        return self.shared.jobs.find(id).run.text()
+        return tidy(self.shared.jobs.find(id).run.text())
 
     def stop_job(self, id: int) -> Json:
         job = self.shared.jobs.find(id)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.drive import is_alive, make_repository, needs, wait_until, written_pid
+from support.editor import Editor
 from support.standin import call, calls, say, shell
 from support.systems import linux_only, posix_only
 
@@ -96,11 +97,18 @@ def test_a_job_has_a_terminal_of_its_own(session, api):
 
 
 def test_a_wait_gives_only_what_is_new_and_looks_only_there(session, api):
-    command = r"printf '1%%\r\033[32mbuilt\033[0m once\n'; read; sleep 0.3; echo built twice; sleep 300"
+    command = r"printf '1%%\r\033[32mbuilt\033[0m once\n'; read; sleep 0.5; echo built twice; sleep 300"
     waits = [job("wait", text="built once"), job("send"), job("wait", text="built"), job("wait", timeout=0.1)]
     do(session, api, start(command), *waits)
     outputs = [told.partition("\n")[2] for told in api.told()]
     assert outputs == ["built once", "(no new output)", "(no new output)", "built twice", "(no new output)"]
+
+
+@posix_only
+def test_a_cleared_screen_costs_one_empty_line(session, api):
+    do(session, api, start("echo a; yes '' | head -50; echo b"))
+    assert api.told()[0].endswith("\na\n\nb")
+    assert session.job_output(1) == "a\n\nb"
 
 
 @posix_only
@@ -289,3 +297,18 @@ def test_a_job_is_confined_as_a_command_is(api):
 def test_jobs_cannot_be_kept_from_a_sandbox():
     with pytest.raises(UsageError, match="--keep-jobs"):
         Session(sandbox=True, keep_jobs=True)
+
+
+@posix_only
+def test_an_editor_sees_jobs_and_is_told_what_ends(api, capfd):
+    editor = Editor(yes=True, direct=True)
+    try:
+        editor.new()
+        api.play(shell("sleep 300 &"), say("Up."))
+        editor.prompt("go")
+        assert "job 1 running: sleep 300 &" in editor.text()
+        editor.prompt("/jobs")
+        assert "Job 1 is running" in editor.text()
+    finally:
+        editor.close()
+    assert "Ending job 1" in capfd.readouterr().err
