@@ -11,14 +11,20 @@ NOT_ON_WINDOWS = {
         "test_library.py::test_a_wrong_call_tells_the_model_what_to_do[reply5-null]",
         "test_read_file.py::test_an_undecodable_file_name",
     ],
-    "a folder that a process is in cannot be removed there": [
+    "a folder that a process is in cannot be removed or renamed there": [
+        "test_rewind_files.py::test_tasks_that_were_done_in_another_folder",
         "test_run_command.py::test_a_workspace_that_vanishes",
     ],
     "its commands need bash's &": [
         "test_run_command.py::test_a_timeout_leaves_no_process",
     ],
+    "a prefix allows no chain of commands there": [
+        "test_permissions.py::test_an_unattended_refusal_names_the_command",
+    ],
+    "a resumed conversation always goes on in a copy there": [
+        "test_listing.py::test_resuming_the_open_conversation",
+    ],
     "every command asks there": [
-        "test_approval.py::test_read_only_beats_yes",
         "test_undo_flags.py::test_a_task_that_only_reads_loads_nothing_that_records",
     ],
 }

@@ -13,11 +13,10 @@ from pathlib import Path
 
 import pytest
 
-import tools
 from support import small_shell_start
 from support.drive import GEMLOOP, ROOT, skip_if_posix_was_needed
 from support.not_on_windows import FAULTS_OF_WINE, NOT_ON_WINDOWS
-from support.small_shell_start import SMALL_SHELL, small_shell_argv
+from support.small_shell_start import SMALL_SHELL, stand_in_for_bash
 from support.systems import is_wine
 
 TESTS = str(ROOT / "tests")
@@ -84,7 +83,7 @@ def as_on_linux(request, work, monkeypatch, can_link):
         monkeypatch.setattr(os, "symlink", lambda *_, **__: pytest.skip("needs the right to make symbolic links"))
 
     if not request.node.get_closest_marker("powershell"):
-        monkeypatch.setattr(tools, "shell_argv", small_shell_argv)
+        stand_in_for_bash(monkeypatch.setitem)
         needs_sdk = os.getenv("GEMLOOP_COLD") or request.path.parent.name == "models"
         monkeypatch.setattr(subprocess.Popen, "__init__", rerouted(subprocess.Popen.__init__, direct=not needs_sdk))
 

@@ -1,5 +1,6 @@
 """Run agent.py with small_shell.py for its shell: `python small_shell_start.py AGENT.PY ARGUMENTS`."""
 
+import operator
 import os
 import runpy
 import sys
@@ -11,10 +12,18 @@ def small_shell_argv(command, root=None):
     return [*SMALL_SHELL, command]
 
 
-def stand_in_for_bash():
+def stand_in_for_bash(set_item=operator.setitem):
+    """As in bash, and unlike in PowerShell, a plain `ls` then needs no yes."""
     import tools
 
-    tools.shell_argv = small_shell_argv
+    def ask_to_run(workspace, command, **_):
+        is_plain = tools.Parts.PLAIN_READ.fullmatch(command)
+        if is_plain and all(workspace.reach(word) == "inside" for word in command.split()[1:]):
+            return None
+        return tools.ask_to_run(workspace, command)
+
+    set_item(vars(tools), "shell_argv", small_shell_argv)
+    set_item(tools.RULES, tools.run_command, ask_to_run)
 
 
 if __name__ == "__main__":
