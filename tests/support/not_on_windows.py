@@ -8,6 +8,7 @@ NOT_ON_WINDOWS = {
         "test_restoring.py::test_the_store_is_private",
     ],
     "no name of a file can hold such bytes there": [
+        "test_receipt.py::test_a_files_name_cannot_pass",
         "test_library.py::test_a_wrong_call_tells_the_model_what_to_do[reply5-null]",
         "test_read_file.py::test_an_undecodable_file_name",
     ],

@@ -48,10 +48,11 @@ def parse_command(tokens):
     words = []
     while tokens and tokens[0] not in (*SEPARATORS, "|"):
         words.append(tokens.pop(0))
-    if words[:1] == ["for"]:
-        return words, parse_list(tokens, "do"), parse_list(tokens, "done")
-    if not words or {"&", "(", ")"} & set(words) or not (words[0] in PROGRAMS or "python" in words[0].lower()):
+    is_known = words and (words[0] == "for" or words[0] in PROGRAMS or "python" in words[0].lower())
+    if not is_known or {"&", "(", ")"} & set(words):
         raise Unsupported(" ".join(words))
+    if words[0] == "for":
+        return words, parse_list(tokens, "do"), parse_list(tokens, "done")
     return words, None, None
 
 
