@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from agent import Notice
 from agent_extras.commands import is_running
-from agent_extras.events import Events
 from tools import Image, Workspace
 
 Attachment = str | Path | Image
@@ -69,7 +68,7 @@ class Control:
         if not self.notify(notice):
             (self.top if self.top.in_task else self).notices.append(notice)
 
-    def take_notices(self) -> Events:
+    def take_notices(self) -> Iterator[Notice]:
         while self.notices:
             yield self.notices.popleft()
 

@@ -38,7 +38,9 @@ class MirroredJob(InteractiveJob):
 
 def run_on_terminal(command: str, workspace: Workspace) -> MirroredJob:
     """Every key goes to the command, Ctrl-C too."""
-    assert sys.platform != "win32"
+    if sys.platform == "win32":
+        raise OSError("Windows has no pseudo-terminals.")
+
     import termios
     import tty
 

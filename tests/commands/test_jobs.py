@@ -1,13 +1,15 @@
 """Commands that outlast their call, as the model and a program meet them."""
 
 import os
+import re
+import shutil
 import sys
 import threading
 import time
 from pathlib import Path
 
 import pytest
-from support.drive import is_alive, make_repository, needs, wait_until, written_pid
+from support.drive import cli, is_alive, make_repository, needs, wait_until, written_pid
 from support.editor import Editor
 from support.standin import call, calls, say, shell
 from support.systems import linux_only, posix_only
@@ -76,9 +78,8 @@ def session(api, asked):
 
 
 @pytest.mark.powershell
+@pytest.mark.powershell
 def test_a_prompt_can_be_driven(session, api, asked):
-    if sys.platform == "win32":
-        needs("pwsh")
     command = python("print('Hello,', input('Name? ')); exit(3)")
     result = do(session, api, start(command), job("wait", text="Name?"), job("send", text="Ada"), job("wait"))
     assert "Hello, Ada" in "".join(api.told())
@@ -86,6 +87,19 @@ def test_a_prompt_can_be_driven(session, api, asked):
     assert [(request.kind, request.command) for request in asked] == [("command", command), ("command", "")]
     assert result.extra["jobs"] == [{"id": 1, "command": command, "exit_code": 3}]
     assert result.extra["failed_commands"] == [command]
+
+
+@pytest.mark.powershell
+def test_a_kept_job_goes_on_logging_on_any_system(api):
+    command = python("import os, time\nwhile not os.path.exists('../go'): print('beat'); time.sleep(0.05)")
+    api.play(shell(f"{command} &"), job("wait", text="beat"), say("Done."))
+    try:
+        file = Path(re.search(r"Its log: (\S+)", cli("-y", "--keep-jobs", "go").stderr)[1])
+        size = file.stat().st_size
+        wait_until(lambda: file.stat().st_size > size + 30)
+    finally:
+        Path("../go").touch()
+    shutil.rmtree(file.parent, ignore_errors=True)
 
 
 @posix_only
