@@ -70,7 +70,7 @@ def describe(store: Store, changes: dict[str, Transition]) -> list[FileDiff]:
         if path in moves:
             diff.kind = "moved"
             diff.old_path = moves[path] + slash
-        else:
+        if not diff.old_path or (before and before.identity != state.identity):
             original = before or state
             diff.covered = not original.left_out or original.content == (after and after.content)
             if before and before.is_blob and not store.has(before.content):  # the disk was full

@@ -4,6 +4,7 @@ import posixpath
 from collections import Counter, defaultdict
 
 from agent_extras.undo.changes import pair_moves
+from agent_extras.undo.spelling import folded
 from agent_extras.undo.states import EMPTY, State, Transition
 from agent_extras.undo.store import Store
 
@@ -23,9 +24,12 @@ def moves_in(store: Store, changes: dict[str, Transition]) -> dict[str, str]:
         elif after and after.content and not has_content(before):
             created[path] = after
 
-    moves = pair_moves(identities(deleted), identities(created))
-    for new, old in moves.items():
-        del created[new], deleted[old]
+    # First come two spellings of one name, which on some disks are one file whatever it holds.
+    moves: dict[str, str] = {}
+    for keys_of in (folded_names, identities):
+        for new, old in pair_moves(keys_of(deleted), keys_of(created)).items():
+            moves[new] = old
+            del created[new], deleted[old]
 
     if 0 < len(deleted) <= MOST_COMPARED and 0 < len(created) <= MOST_COMPARED:
         moves |= pair_similar(lines_of(store, deleted), lines_of(store, created))
@@ -34,6 +38,10 @@ def moves_in(store: Store, changes: dict[str, Transition]) -> dict[str, str]:
 
 def has_content(state: State | None) -> bool:
     return bool(state and state.content)
+
+
+def folded_names(states: dict[str, State]) -> dict[str, tuple[str, str]]:
+    return {path: (folded(path), "folder" if state.is_folder else "") for path, state in states.items()}
 
 
 def identities(states: dict[str, State]) -> dict[str, tuple[str, str]]:

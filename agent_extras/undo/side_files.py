@@ -32,6 +32,7 @@ class UnusedDatabase:
             try:
                 with databases.locked(root / path):
                     self.refuse_if_open(ignored_pid=os.getpid())
+                    (root / f"{path}-shm").unlink(missing_ok=True)  # a killed server's, which this lock does not use
             except OSError as error:
                 if error.errno == errno.EBUSY:  # any other error means that it is damaged or read-only
                     raise self.refusal() from None

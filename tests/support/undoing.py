@@ -182,3 +182,16 @@ def contents(root="."):
         with suppress(OSError):
             found.add(file.read_bytes())
     return found
+
+
+def disk_folds():
+    """Whether the working folder's disk ignores case and accent forms."""
+    probe = Path("../pr\N{LATIN SMALL LETTER O WITH ACUTE}be")
+    probe.touch()
+    return Path("../PRO\N{COMBINING ACUTE ACCENT}BE").exists()
+
+
+def recoverable():
+    """The content of every version that /recover lists."""
+    ledger = fresh().ledger
+    return {ledger.store.read(entry.content) for entry in ledger.trash.entries()}

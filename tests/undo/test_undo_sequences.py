@@ -5,11 +5,13 @@ import os
 import random
 import shutil
 import stat
+import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
+from support.database_server import Server, is_sound, make_database, query
 from support.drive import tree
 from support.standin import call
 from support.undoing import (
@@ -18,20 +20,24 @@ from support.undoing import (
     command_request,
     contents,
     die,
+    disk_folds,
     do,
     failing_after,
     in_a_child,
     no_room,
     open_session,
+    recoverable,
 )
 
-from agent_extras.undo import snapshots
+from agent_extras.undo import databases, pruning, snapshots
+from agent_extras.undo.spelling import folded
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 SEEDS = range(2000 if os.getenv("HYPOTHESIS_PROFILE") == "long" else 15)
 RARE_SEEDS = (49, 70, 83, 179, 256, 283, 296)  # trouble among kept files and folders, and among large files
 PATHS = ["a", "b.txt", ".env", "d", "d/a", "d/e", "d/e/f", "data", "data/x", "data/big"]
+SPELLINGS = {"a": ["a", "A"], "d": ["d", "D"], "e": ["\xe9", "e\u0301", "\xc9"]}  # for a disk that takes them for one
 LARGE = 200
 
 
@@ -44,13 +50,17 @@ class World:
         self.numbers = itertools.count()
         self.large_files = large_files
         self.driver = Driver()
+        self.spellings = SPELLINGS if disk_folds() else None
 
         Path(".gitignore").write_text(".env\ndata/\n")
         for _ in range(12):
             self.attempt(self.write)
 
     def path(self):
-        return Path(self.random.choice(PATHS))
+        path = self.random.choice(PATHS)
+        if self.spellings:
+            path = "".join(self.random.choice(self.spellings.get(letter, [letter])) for letter in path)
+        return Path(path)
 
     def new_content(self):
         padding = LARGE if self.large_files and self.random.random() < 0.25 else 0
@@ -80,7 +90,7 @@ class World:
 
     def move_in(self):
         """From where undo does not watch."""
-        file = self.home / "download"
+        file = Path("../download")
         file.write_text(self.new_content())
         os.utime(file, (0, 1_000_000 + next(self.numbers)))
         file.replace(self.path())
@@ -167,7 +177,9 @@ def check_receipt(fields, before, after):
     assert named("deleted") | set(fields["moved"].values()) == old.keys() - new.keys()
     assert named("created") | named("moved") == new.keys() - old.keys()
     assert named("edited") == different & old.keys() & new.keys()
-    assert all(old[source][1] == new[target][1] for target, source in fields["moved"].items())
+    for target, source in fields["moved"].items():
+        shared_lines = set(old[source][1].splitlines()) & set(new[target][1].splitlines())
+        assert shared_lines or folded(source) == folded(target)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -281,3 +293,122 @@ def test_a_sessions_tasks_undos_rewinds_and_resumes_mix_exactly(seed, home, monk
             session.redo()
             assert tree() == found
             starts = earlier_starts
+
+
+LOGGER = """
+import itertools, os, time
+for number in itertools.count():
+    with open("dev.log", "a") as log:
+        print("line", number, file=log)
+    time.sleep(0.002)
+"""
+
+
+class LivingWorld(World):
+    """With a second session, a process that writes a log, and a database whose server comes and goes."""
+
+    def __init__(self, seed, home, stack):
+        super().__init__(seed, home, large_files=False)
+        self.stack = stack
+        self.other = Driver()
+        self.task_ids = []
+        self.rested = set()  # each content that was in the workspace between calls, and that the user did not replace
+        self.users = set()  # the same for the rows that tasks add and delete
+
+        make_database(mode=self.random.choice(["wal", "delete"]), users=0)
+        self.server = None
+        self.start_or_stop_server()
+
+        logger = stack.enter_context(subprocess.Popen([sys.executable, "-SI", "-c", LOGGER]))
+        stack.callback(logger.kill)
+
+    def start_or_stop_server(self):
+        if self.server:
+            self.random.choice([self.server.stop, self.server.kill])()
+            self.server = None
+        else:
+            self.server = self.stack.enter_context(Server(busy=True))
+
+    def note_what_rests(self):
+        self.rested |= {content for content in contents() if content.startswith((b"content", b"edit", b"other"))}
+        self.users.update(query("SELECT name FROM users"))
+
+    def add_user(self):
+        query(f"INSERT INTO users VALUES ('user {next(self.numbers)}')")
+
+    def delete_users(self):
+        query("DELETE FROM users")
+
+    def other_sessions_task(self):
+        name = f"other-{next(self.numbers)}"
+        self.other.begin()
+        if self.random.random() < 0.5:
+            self.other.write(name, name)
+        else:
+            with self.other.call(command_request("script")):
+                Path(name).write_text(name)
+
+    def own_task(self):
+        self.task_ids.append(self.driver.begin())
+        for _ in range(self.random.randint(1, 3)):
+            with self.driver.call(command_request("script")):
+                self.command([*self.plain_operations(), self.add_user, self.add_user, self.delete_users])
+                if self.random.random() < 0.3:
+                    self.other_sessions_task()
+            self.note_what_rests()
+
+            if self.random.random() < 0.3:
+                self.users_own_edit()
+        assert not [path for path in self.driver.fields()["changed_files"] if path.startswith("other")]
+
+    def users_own_edit(self):
+        found = contents()
+        self.attempt(self.write)
+        self.rested -= found - contents()
+        self.note_what_rests()
+
+    def rewind(self):
+        others = set(Path().glob("other-*"))
+        self.driver.recording.history.undo_tasks(self.task_ids[-self.random.randint(1, 2) :], agrees=bool)
+        assert set(Path().glob("other-*")) == others
+
+    def step(self):
+        going_back = [self.driver.undo, self.driver.undo, self.driver.redo, self.rewind]
+        others = [self.other_sessions_task, self.users_own_edit, self.start_or_stop_server]
+        self.random.choice([self.own_task, self.own_task, *going_back, *others])()
+        self.note_what_rests()
+
+
+def users_in(images, home):
+    """Also checks that each of these databases is sound."""
+    users = set()
+    for image in images:
+        if image.startswith(databases.HEADER):
+            (home / "image").write_bytes(image)
+            assert is_sound(home / "image")
+            users.update(query("SELECT name FROM users", home / "image"))
+    return users
+
+
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_nothing_is_lost_or_damaged_in_a_workspace_that_is_alive(seed, home, monkeypatch):
+    monkeypatch.setattr(snapshots, "FILE_BYTES", 20_000_000)
+    monkeypatch.setattr(pruning, "BYTES_BETWEEN_PRUNINGS", 0)
+    monkeypatch.setattr(databases, "SECONDS_LOCKED", 0)
+
+    with ExitStack() as stack:
+        world = LivingWorld(seed, home, stack)
+        world.own_task()
+        for _ in range(10):
+            world.step()
+
+    # What a task replaced is recovered by undoing that task.
+    surviving = set()
+    for _ in range(40):
+        assert all(is_sound(file) for file in Path().glob("dev*.db"))
+        surviving |= contents() | recoverable()
+        if not world.driver.undo().task_id:
+            break
+
+    assert world.rested <= surviving
+    assert world.users <= users_in(surviving, home)
