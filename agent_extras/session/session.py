@@ -39,7 +39,7 @@ from agent_extras.session.task import RunningTask
 from agent_extras.settings.options import Options
 from agent_extras.settings.other_agents import newly_found
 from agent_extras.skills import Prompt, describe_skills
-from agent_extras.undo import FileDiff, Outcome
+from agent_extras.undo import FileDiff, Outcome, Recovery
 from agent_extras.undo.added_folders import WorkspaceUndo
 from tools import Image, Json, Request, Tool, Workspace
 
@@ -360,6 +360,17 @@ class Session:
         self.end_abandoned_task()
         return self.require_undo().undo(*paths, agrees=self.front_end.agrees)
 
+    def undo_own(self, *paths: str | Path) -> Outcome:
+        """As a typed /undo does: ask before taking back another session's task, and offer this one's own."""
+        self.end_abandoned_task()
+        earlier_ids = rewinding.undo_ids(self.conversation.tasks())
+        return self.require_undo().undo_own(*paths, earlier_ids=earlier_ids, agrees=self.front_end.agrees)
+
+    def recover(self, *paths: str | Path) -> Recovery:
+        """List what undo has taken away, or bring back the latest version of these paths."""
+        self.end_abandoned_task()
+        return self.require_undo().recover(*paths)
+
     def redo(self) -> Outcome | rewinding.Rewind:
         """Reverse the last undo or rewind."""
         self.end_abandoned_task()
@@ -380,8 +391,8 @@ class Session:
         return done
 
     def diff(self, *paths: str | Path, whole_conversation: bool = False) -> list[FileDiff]:
-        task_ids = rewinding.undo_ids(self.conversation.tasks()) if whole_conversation else None
-        return self.require_undo().diff(paths, task_ids)
+        undo, task_ids = self.require_undo(), rewinding.undo_ids(self.conversation.tasks())
+        return undo.diff(paths, task_ids) if whole_conversation else undo.diff_own(paths, task_ids)
 
     def require_undo(self) -> WorkspaceUndo:
         if not self.undoer:

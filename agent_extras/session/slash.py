@@ -63,6 +63,7 @@ def slash_commands(session: Session) -> dict[str, SlashCommand]:
         ("/redo", "undo", redo, "", "reverse the last /undo or /rewind"),
         ("/review", "undo", review, "", "keep or drop the last task's changes, hunk by hunk"),
         ("/commit", "undo", commit, "[MESSAGE]", "commit this conversation's changes, and none of your own"),
+        ("/recover", "undo", recover, "[PATH]", "list what undo has taken away, or bring a file back"),
         ("/rewind", "conversations", rewind, "[N [keep]]", "take back the last N tasks, conversation and files"),
         ("/compact", "compaction", compact, "[WORDS]", "summarise the older part, keeping what you name"),
         ("/jobs", "jobs", jobs, "[log ID | stop ID]", "list the jobs, read the log of one, or stop it"),
@@ -189,15 +190,22 @@ def changes_for(session: Session, words: str) -> list[FileDiff]:
 
 
 def undo(session: Session, words: str) -> Response:
-    outcome = session.undo(*paths_in(session, words))
+    outcome = session.undo_own(*paths_in(session, words))
     return plainly(*outcome.lines(), exit_code=outcome.exit_code)
 
 
 def paths_in(session: Session, words: str) -> list[str]:
     """They may be quoted, or completed with @. All the words together may also be one name with spaces."""
-    if words and (session.agent.workspace.resolve(words).exists() or (" " in words and session.diff(words))):
+    was_changed = " " in words and session.require_undo().diff([words])
+    if words and (session.agent.workspace.resolve(words).exists() or was_changed):
         return [words]
     return [path if session.agent.workspace.resolve(path).exists() else path.removeprefix("@") for path in split(words)]
+
+
+def recover(session: Session, words: str) -> Response:
+    is_one_name = any(f"{version.path}/".startswith(f"{words}/") for version in session.recover().versions)
+    recovery = session.recover(*([words] if is_one_name else paths_in(session, words)))
+    return plainly(*recovery.lines(), exit_code=recovery.exit_code)
 
 
 def redo(session: Session, _: str) -> Response:

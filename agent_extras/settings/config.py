@@ -7,7 +7,7 @@ from agent_extras.folders import mistake_in, read_toml, settings_folder
 from tools import Json
 
 FOR_ONE_RUN = {
-    *("help", "version", "no-extras", "continue", "resume", "replay", "undo", "redo"),
+    *("help", "version", "no-extras", "continue", "resume", "replay", "undo", "redo", "recover"),
     *("acp", "doctor", "login", "export", "output-schema", "attempts"),
 }
 

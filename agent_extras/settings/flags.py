@@ -19,7 +19,7 @@ GROUPS = {
     "when a task ends": "check attempts frozen_tests test_files max_steps max_cost",
     "more tools": "web_search mcp_config mcp_timeout",
     "conversations": "latest resume no_save compact_at replay export",
-    "going back": "undo redo",
+    "going back": "undo redo recover",
     "scripts and editors": "json output_schema acp",
     "the program": "doctor login no_bell no_extras version help",
 }
@@ -107,6 +107,14 @@ def make_parser(without: Collection[str] = ()) -> argparse.ArgumentParser:
 
     add("undo", "--undo", "take back the last task that changed the workspace, and exit")
     add("undo", "--redo", "reverse the last undo, and exit")
+    add(
+        "undo",
+        "--recover",
+        "list what undo took away, or bring PATH back, and exit",
+        nargs="?",
+        const="",
+        metavar="PATH",
+    )
 
     add("output_schema", "--output-schema", "answer with only JSON that fits this JSON Schema", metavar="FILE")
     add("acp", "--acp", "serve an editor, by the Agent Client Protocol")
@@ -152,7 +160,13 @@ def parse(parser: argparse.ArgumentParser, argv: list[str], without: Collection[
 
 
 def find_conflict(flags: argparse.Namespace) -> str | None:
-    instead_of_task = {"--undo": flags.undo, "--redo": flags.redo, "--acp": flags.acp, "--replay": flags.replay}
+    instead_of_task = {
+        "--undo": flags.undo,
+        "--redo": flags.redo,
+        "--recover": flags.recover,
+        "--acp": flags.acp,
+        "--replay": flags.replay,
+    }
     instead_of_task |= {"--doctor": flags.doctor, "--login": flags.login and not flags.acp}  # an editor gives both
     given = [name for name, value in instead_of_task.items() if value not in (False, None)]
 

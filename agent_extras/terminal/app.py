@@ -92,6 +92,11 @@ class TerminalApp(SessionApp):
             self.terminal.say("\n".join(outcome.lines()), "")
             return outcome.exit_code
 
+        if args.recover is not None:
+            recovery = self.session.recover(*filter(None, [args.recover]))
+            self.terminal.say("\n".join(recovery.lines()), "")
+            return recovery.exit_code
+
         if args.replay is not None:
             from agent_extras.terminal.replaying import replay
 
