@@ -2,8 +2,8 @@
 
 python tests/benchmark.py [ROUNDS] [PART ...]
 
-The parts are starting, growing, many_calls, undoing, searching and huge_file. Without names, all of them run.
-searching needs ripgrep.
+The parts are starting, growing, many_calls, undoing, beside_git, searching and huge_file.
+Without names, all of them run. searching needs ripgrep.
 """
 
 import os
@@ -160,6 +160,37 @@ def undoing():
     report("the same with `--direct`, and so without the SDK's share", command_steps("--direct")[1:])
 
 
+def beside_git():
+    """A command's wait and `git status --ignored` take turns: git runs at the end of the model's second."""
+    make_files(50_000)
+    for words in ("init -q", "add -A", "-c user.name=a -c user.email=a@b -c gc.auto=0 commit -qm files"):
+        subprocess.run(["git", *words.split()], check=True)
+    time.sleep(2)  # until then, files are too young for their times to be trusted
+    subprocess.run(["git", "status"], capture_output=True, check=True)  # which brings git's index up to date
+    arrived, answered, git_times = [], [], []
+
+    def reply(request):
+        arrived.append(request.at)
+        time.sleep(1)
+        began = time.monotonic()
+        subprocess.run(["git", "status", "--ignored"], capture_output=True, check=True)
+        answered.append(time.monotonic())
+        git_times.append(1000 * (answered[-1] - began))
+        return shell(f"echo more >> d0/f{len(arrived)}.txt")
+
+    commands = ROUNDS + 3
+    task(*[reply] * commands)
+    ours = statistics.median(1000 * (end - start) for start, end in zip(answered[2:], arrived[3:], strict=False))
+    gits = statistics.median(git_times[2:])
+    print(
+        f"| a command among 50,000 files | {ours:,.0f} ms, {ours / gits:.1f} times git's {gits:,.0f} ms |", flush=True
+    )
+
+    with StandIn() as api:
+        subprocess.run([*GEMLOOP, "--undo"], env=environment(api), capture_output=True, check=True)
+    assert not subprocess.run(["git", "status", "-s"], capture_output=True).stdout, "Undo missed a change."
+
+
 def make_project(count):
     """A repository of real code, cut from Python's own library. Most files are small, and a few are large."""
     library = Path(sysconfig.get_path("stdlib"))
@@ -225,7 +256,7 @@ def huge_file():
     report("peak memory for the first and last pages of a 2 GB file", [peak], "MB")
 
 
-PARTS = {part.__name__: part for part in (starting, growing, many_calls, undoing, searching, huge_file)}
+PARTS = {part.__name__: part for part in (starting, growing, many_calls, undoing, beside_git, searching, huge_file)}
 
 if __name__ == "__main__":
     names = [word for word in sys.argv[1:] if not word.isdigit()] or list(PARTS)

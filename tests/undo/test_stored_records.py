@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -32,17 +33,39 @@ def test_a_store_of_format_1_can_be_undone_and_redone(hash_name):
     assert driver.redo().task == "old task" and not os.listdir()
 
 
-def test_a_record_of_format_2_can_be_undone_and_redone():
+@pytest.mark.parametrize("sample", ["undo-2.json", "undo-3.json"])
+def test_a_record_of_format_2_or_3_can_be_undone_and_redone(sample):
     driver = Driver()
     sh("echo a > a; echo b > b")
     driver.task("rm a b")  # which puts the contents into the store
     shutil.rmtree(store_folder() / "tasks")
     sh("echo older > a; echo b > c")
     found = tree()
-    install_record("undo-2.json")
+    install_record(sample)
 
     assert driver.undo().kept == {"a": "a.kept"} and sh("ls; cat *") == "a\na.kept\nb\na\nolder\nb\n"
     assert driver.redo().task == "old task" and tree() == found
+
+
+def test_a_trash_of_format_3_can_be_recovered_from(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1_798_285_991)
+    driver = Driver()
+    driver.recording.ledger.store.add("78981922613b2afb6025042ff6bd878ac1994e85", b"a\n")
+    shutil.copy(ROOT / "tests/stored/undo-3-trash.jsonl", store_folder() / "trash.jsonl")
+
+    driver.session.recover("a")
+    assert Path("a").read_bytes() == b"a\n"
+
+
+def test_a_call_of_format_2_that_was_killed_can_be_undone():
+    driver = Driver()
+    driver.recording.ledger.store.add("78981922613b2afb6025042ff6bd878ac1994e85", b"a\n")
+    (store_folder() / "running").mkdir()
+    (store_folder() / "running/1-0badcafe").write_bytes(
+        b'{"title": "killed", "head": "", "paths": null}\n'
+        b'{"a": [33188, "78981922613b2afb6025042ff6bd878ac1994e85", null]}'
+    )
+    assert driver.undo().restored == ["a"]
 
 
 @pytest.mark.parametrize(
