@@ -93,9 +93,8 @@ class Sandbox:
         guarded = self.guarded()
         workspace = [word for folder in self.folders for word in ("--bind", str(folder), str(folder))]
         workspace += read_only([*guarded.read_only, *self.logs])
-        repositories = [*guarded.read_only, *self.view.repository]
         for index, copy in self.indexes.for_secrets(guarded.secrets).items():
-            if any(map(index.is_relative_to, repositories)) or not self.view.hides(index):
+            if any(map(index.is_relative_to, guarded.read_only)) or self.view.shows(index):
                 workspace += ["--ro-bind", str(copy), str(index)]
 
         options = [*self.view.mounts(workspace, guarded.secrets), *bubblewrap.variables(), "--chdir", str(self.root)]

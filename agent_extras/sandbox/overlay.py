@@ -47,12 +47,12 @@ class Overlay:
         self.earlier, self.masks, self.upper = scratch / "earlier", scratch / "masks", scratch / "upper"
         self.merged = scratch / "merged"
         for folder in (self.earlier, self.masks, self.upper, self.merged, scratch / "work"):
-            folder.mkdir()
+            folder.mkdir(parents=True)
         (scratch / "workspace").symlink_to(root)
         self.modes: dict[Path, int] = {}  # those of the folders, as the command left them
         self.mask_times = itertools.count(time.time_ns(), -1000)  # all that tells one empty file from another
 
-    def put_back(self, versions: Mapping[str, FileVersion | None]) -> None:
+    def put_back(self, versions: Mapping[Path, FileVersion | None]) -> None:
         """Show these versions in place of what is there now. None hides a path."""
         ends: set[Path] = set()  # what is no folder has nothing beneath it, and a link must not be written through
         for name, version in sorted(versions.items()):
@@ -80,6 +80,11 @@ class Overlay:
                 mask.touch()
                 shutil.copymode(original, mask)
                 os.utime(mask, ns=(0, next(self.mask_times)))
+
+    def mask_with(self, file: Path, substitute: Path) -> None:
+        mask = self.masks / file.relative_to(self.root)
+        mask.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(substitute, mask)
 
     def changes(self) -> Changes:
         self.modes = unlock(self.upper.parent)

@@ -1,11 +1,16 @@
 """The preview: a command runs on a throw-away overlay, so that a person can judge it by what it does."""
 
+import re
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from agent_extras.files.diffs import diff_style
+from agent_extras.files.places import name_from
+from agent_extras.sandbox.overlay import Overlay
 from agent_extras.sandbox.throwaway import NoOverlay, throwaway
 from agent_extras.undo import some_of
 from agent_extras.undo.outside import may_leave_a_process, paths_named_in
@@ -14,6 +19,8 @@ from agent_extras.undo.outside import may_leave_a_process, paths_named_in
 OUTPUT_LINES, LINE_CHARACTERS = 20, 300
 PATHS_OF_A_KIND, PATHS_IN_GIT = 40, 3
 MOST_DIFFS, DIFF_LINES = 10, 80  # the diffs share those lines
+
+TOP_FOLDER = re.compile(r"(?s)^((?:\.\./)*+[^/]+/).*")  # of src/a/b.py it keeps src/, and of ../lib/a.py ../lib/
 
 CAVEAT = (
     "This was a preview, and nothing has changed. The real run can differ: the preview had no network, "
@@ -38,6 +45,18 @@ class Preview:
     unseen: list[str]  # paths that the command names, and that were hidden from it
     has_background: bool = False  # which a preview ends as soon as the command does
     diffs: dict[str, str] = field(default_factory=dict)  # of the first text files that it edited or created
+
+    def add_changes(self, overlay: Overlay, root: Path) -> None:
+        changes, name = overlay.changes(), partial(name_from, root, overlay.root)
+        self.created += map(name, changes.created)
+        self.edited += map(name, changes.edited)
+        self.moved += [(name(old), name(new)) for old, new in changes.moved]
+        self.deleted += map(name, changes.deleted)
+
+        written = [path for path in [*changes.edited, *changes.created] if ".git" not in path.split("/")]
+        for path in written[: MOST_DIFFS - len(self.diffs)]:
+            if diff := overlay.diff(path):
+                self.diffs[name(path)] = diff
 
     def lines(self) -> list[Line]:
         """What to show before asking again."""
@@ -105,28 +124,29 @@ def describe(verb: str, changes: list[tuple[str, ...]], style: str) -> list[Line
 
 
 def top_folders(paths: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple("".join(path.partition("/")[:2]) for path in paths)
+    return tuple(TOP_FOLDER.sub(r"\1", path) for path in paths)
 
 
 def printable(path: str) -> str:
     return path if path.isprintable() else repr(path)
 
 
-def run_preview(command: str, root: Path, cancelled: threading.Event, timeout: float = 120) -> Preview:
+def run_preview(
+    command: str, root: Path, cancelled: threading.Event, timeout: float = 120, added: Sequence[Path] = ()
+) -> Preview:
     """The workspace does not change, and no process or folder is left. Raises KeyboardInterrupt once cancelled."""
     if not command.strip():
         raise CannotPreview("Only a command can be previewed.")
 
     root = Path(root).resolve()
     try:
-        with throwaway(root) as copy:
-            unseen = sorted(path for path in paths_named_in(command, root) if copy.view.hides(Path(path)))
+        with throwaway(root, added) as copy:
+            outside = [path for path in paths_named_in(command, root) if not any(map(Path(path).is_relative_to, added))]
+            unseen = sorted(path for path in outside if copy.view.hides(Path(path)))
             exit_code, output = copy.run(command, cancelled, timeout)
-            changes = copy.overlay.changes()
-            written = [name for name in [*changes.edited, *changes.created] if ".git" not in name.split("/")]
-            diffs = {name: diff for name in written[:MOST_DIFFS] if (diff := copy.overlay.diff(name))}
+            preview = Preview(output, exit_code, [], [], [], [], unseen, may_leave_a_process(command))
+            for overlay in copy.overlays:
+                preview.add_changes(overlay, root)
+            return preview
     except NoOverlay as error:
         raise CannotPreview(str(error)) from None
-
-    paths = changes.created, changes.edited, changes.moved, changes.deleted
-    return Preview(output, exit_code, *paths, unseen, may_leave_a_process(command), diffs)

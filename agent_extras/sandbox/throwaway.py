@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +15,14 @@ from typing import NamedTuple
 import tools
 from agent_extras.cancelling import POLL_SECONDS
 from agent_extras.commands import last_state
+from agent_extras.files.places import outermost
 from agent_extras.programs import find_program
 from agent_extras.sandbox import bubblewrap
+from agent_extras.sandbox.git_index import IndexCopies
 from agent_extras.sandbox.overlay import Overlay
 from agent_extras.sandbox.scratch import scratch_folder
 from agent_extras.sandbox.view import Mounts, find_guarded
+from agent_extras.undo.reports import FileVersion
 
 OUTPUT_BYTES = 1_000_000  # kept of each end
 DISK_BYTES = 1_000_000_000
@@ -36,27 +39,37 @@ class Run(NamedTuple):
 
 
 @contextmanager
-def throwaway(root: Path) -> Iterator["Throwaway"]:
+def throwaway(root: Path, added: Sequence[Path]) -> Iterator["Throwaway"]:
     """The workspace does not change, and no process or folder is left. Raises NoOverlay."""
     bwrap, mount = find_program("bwrap", root), find_program("mount", root)
     if sys.platform != "linux" or not bwrap or not mount:
         raise NoOverlay("An overlay needs Linux, with bwrap (the package bubblewrap) and mount.")
 
+    folders = outermost([root, *added])
     try:
         with scratch_folder() as scratch:
-            if scratch.is_relative_to(root):
+            if any(map(scratch.is_relative_to, folders)):
                 raise NoOverlay("The temporary folder lies in the workspace. Set TMPDIR to a folder outside it.")
-            yield Throwaway(root, scratch, bwrap, mount)
+            yield Throwaway(root, folders, scratch, bwrap, mount)
     except (OSError, ValueError) as error:
         raise NoOverlay(f"The overlay failed: {error}.") from None
 
 
 class Throwaway:
-    def __init__(self, root: Path, scratch: Path, bwrap: str, mount: str) -> None:
+    """Each of the workspace's folders has an overlay of its own."""
+
+    def __init__(self, root: Path, folders: list[Path], scratch: Path, bwrap: str, mount: str) -> None:
         self.root, self.scratch = root, scratch
         self.bwrap, self.mount = bwrap, mount
-        self.overlay = Overlay(root, scratch)
+        self.overlays = [Overlay(folder, scratch / str(number)) for number, folder in enumerate(folders)]
         self.view = Mounts(root, scratch)
+
+    def put_back(self, versions: Mapping[str, FileVersion | None]) -> None:
+        """The paths count from the root, as in ../lib/a.py."""
+        places = {Path(os.path.normpath(self.root / name)): version for name, version in versions.items()}
+        for overlay in self.overlays:
+            top = overlay.root
+            overlay.put_back({place.relative_to(top): places[place] for place in places if top in place.parents})
 
     def run(self, command: str, cancelled: threading.Event, timeout: float) -> Run:
         """Raises KeyboardInterrupt once cancelled."""
@@ -91,22 +104,34 @@ class Throwaway:
     def mounting(self) -> list[str]:
         """bwrap has overlays only from 0.11. So an outer one gives the right to mount, and an inner one confines."""
         as_root = ["--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL", "--die-with-parent"]
-        mount_then_go_on = f'"$0" -n -t overlay -o {Overlay.OPTIONS} overlay {self.overlay.merged.name} && exec "$@"'
+        mounts = [
+            f'cd {number} && "$0" -n -t overlay -o {Overlay.OPTIONS} overlay {overlay.merged.name} && cd ..'
+            for number, overlay in enumerate(self.overlays)
+        ]
         outer = [self.bwrap, *as_root, "--dev-bind", "/", "/", "--chdir", str(self.scratch)]
-        return [*outer, "/bin/sh", "-c", mount_then_go_on, self.mount]
+        return [*outer, "/bin/sh", "-c", " && ".join([*mounts, 'exec "$@"']), self.mount]
 
     def confinement(self) -> list[str]:
         """As in the sandbox, except that .git and secrets can be changed, since a preview must show such changes."""
-        covered = []
-        for secret in find_guarded(self.root).secrets:
-            # Password managers serve a .env through a named pipe, which only a mount can make look empty.
-            if secret.is_relative_to(self.root) and os.access(secret, os.R_OK) and not secret.is_fifo():
-                self.overlay.mask(secret)
-            else:
-                covered.append(secret)
+        workspace, secrets, covered = [], [], []
+        for overlay in self.overlays:
+            workspace += ["--bind", str(overlay.merged), str(overlay.root)]
+            for secret in find_guarded(overlay.root).secrets:
+                secrets.append(secret)
+                # Password managers serve a .env through a named pipe, which only a mount can make look empty.
+                if secret.is_relative_to(overlay.root) and os.access(secret, os.R_OK) and not secret.is_fifo():
+                    overlay.mask(secret)
+                else:
+                    covered.append(secret)
+
+        for index, copy in IndexCopies(self.scratch).for_secrets(secrets).items():
+            if holder := next((overlay for overlay in self.overlays if index.is_relative_to(overlay.root)), None):
+                holder.mask_with(index, copy)
+            elif self.view.shows(index):
+                workspace += ["--ro-bind", str(copy), str(index)]
 
         alone = ["--unshare-net", "--unshare-pid", "--die-with-parent", "--chdir", str(self.root)]
-        mounts = self.view.mounts(["--bind", str(self.overlay.merged), str(self.root)], covered)
+        mounts = self.view.mounts(workspace, covered)
         return [self.bwrap, *bubblewrap.identity(), *alone, *mounts, *bubblewrap.variables()]
 
 

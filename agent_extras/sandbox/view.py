@@ -65,6 +65,10 @@ class Mounts:
         """Whether a place outside the workspace is out of sight, so that a command finds nothing there to change."""
         return any(map(place.is_relative_to, [*self.hidden, Path("/tmp")]))
 
+    def shows(self, place: Path) -> bool:
+        """Whether a place outside the workspace can be read, be it only as part of a worktree's repository."""
+        return not self.hides(place) or any(map(place.is_relative_to, self.repository))
+
     def behind_tmp(self, place: Path, shared: list[Path]) -> Path | None:
         """Where a path in the commands' /tmp really is. None for any other, as in a workspace that lies under /tmp."""
         if place.is_relative_to(self.private_tmp):
