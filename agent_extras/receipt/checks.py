@@ -7,10 +7,6 @@ OLD_TESTS = {
     "passed": "changed tests: {} (the check also passes with them as they were)",
     "failed": "the check passes only with the changed tests: {}",
 }
-OLD_CODE = {
-    "passed": "the old code passes the changed tests too, so they would have caught nothing",
-    "failed": "the old code fails the check, so the tests would have caught it",
-}
 
 
 def check_lines(fields: Json) -> list[str]:
@@ -22,8 +18,12 @@ def check_lines(fields: Json) -> list[str]:
     if tests := some_of(fields.get("changed_tests", []), 3):
         plain = "changed tests: {}" if old_code else "changed tests, not compared: {}"
         lines.append(OLD_TESTS.get(old_tests or "", plain).format(tests))
-    if old_code:
-        lines.append(OLD_CODE[old_code])
+    if old_code == "passed":
+        lines.append("the old code passes the changed tests too, so they would have caught nothing")
+    elif old_code and before == "passed":
+        lines.append("the old code fails the changed tests, so they would have caught it")
+    elif old_code:
+        lines.append("the old code fails with the changed tests, but an older test may be the cause")
     if reason := fields.get("not_compared_because"):
         lines.append(f"no comparison with the past: {reason}")
     return lines

@@ -25,6 +25,8 @@ TARGET = r"(?m)^(?:test|check).*:.*(?:\n\t.*)*"  # such as test:, with its recip
 MIXED_FILES = {"pyproject.toml": SECTION, "setup.cfg": SECTION, "Makefile": TARGET}
 PACKAGE_KEY = re.compile("test|jest|mocha|^ava$")  # of package.json or its scripts
 
+TO_ADDED_FOLDER = re.compile(r"^(\.\./|\w:/|/)+")  # patterns take no path that begins with ../ or a drive
+
 
 @dataclass
 class ChangedTests:
@@ -40,8 +42,9 @@ def find_changed_tests(versions: Mapping[str, BeforeAndAfter], own_patterns: Seq
         if not (is_file(before) or is_file(after)):
             continue
 
-        configures = bool(configuration.match(path)) or part_on_tests(path, before) != part_on_tests(path, after)
-        if configures or tests.match(path):
+        name = TO_ADDED_FOLDER.sub("", path)
+        configures = bool(configuration.match(name)) or part_on_tests(path, before) != part_on_tests(path, after)
+        if configures or tests.match(name):
             changed.paths.append(path)
             if configures or before:
                 changed.altered.append(path)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import tools
 from agent import Event, Notice, ToolCall, UsageError
-from agent_extras.events import abridge
+from agent_extras.events import Events, abridge
 from agent_extras.sandbox.throwaway import Run
 from agent_extras.session.changed_tests import ChangedTests, find_changed_tests
 from agent_extras.session.past import NotCompared, Past, then_and_now
@@ -71,9 +71,9 @@ class Check:
         report = agent.run_approved_command(self.command, CHECK_SECONDS)
         real = Run(getattr(report, "exit_code", 0), report.partition("\n")[2])
         timeout = min(CHECK_SECONDS, SPARE_SECONDS + SLOWER * (time.monotonic() - began))
-        past = Past(self.command, real, self.versions(), agent.workspace, timeout)
+        past = Past(self.command, real, self.versions(), agent.control, timeout)
 
-        result.extra["check"] = outcome_of(real)
+        result.extra["check"] = outcome_of(real)  # in case a run on the past is cancelled
         if real.exit_code == 0:
             objection = yield from self.after_pass(past, tests)
         else:
@@ -88,12 +88,8 @@ class Check:
             f"The task is not done: the check `{self.command}` fails. Fix the cause.\n{tools.limit_result(report)}"
         )
 
-        if self.agent.records.undo and not (self.before or self.why_no_before):
-            yield Notice("Checking the workspace as it was before the task.")
-            self.before = self.compare("check_before", past.before_task)
-            self.why_no_before = self.agent.result.extra["not_compared_because"]
+        yield from self.look_before(past)
         if not self.before:
-            self.agent.result.extra["not_compared_because"] = self.why_no_before
             return objection
 
         yield Notice(then_and_now(self.before, past.real, LINES_SHOWN).replace("\n", "\n  "))
@@ -110,8 +106,19 @@ class Check:
 
         if tests.written and not self.agent.result.extra["not_compared_because"]:
             yield Notice("Checking the old code with the changed tests.")
-            self.compare("check_with_old_code", lambda: past.with_old_code(tests))
+            old_code = self.compare("check_with_old_code", lambda: past.with_old_code(tests))
+            if outcome_of(old_code) == "failed":  # which an older test may have caused
+                yield from self.look_before(past)
         return None
+
+    def look_before(self, past: Past) -> Events:
+        """It runs once in a task, however many checks and attempts that has."""
+        fields = self.agent.result.extra
+        if self.agent.records.undo and not (self.before or self.why_no_before):
+            yield Notice("Checking the workspace as it was before the task.")
+            self.before = self.compare("check_before", past.before_task)
+            self.why_no_before = fields["not_compared_because"]
+        fields["not_compared_because"] = self.why_no_before
 
     def frozen(self, tests: ChangedTests, old_tests: Run | None) -> str:
         start = f"The task is not done: the tests are frozen, and you changed {some_of(tests.altered, 20)}."

@@ -19,9 +19,8 @@ CHANCES = 3  # for each kind of objection
 Objection = tuple[str, str]  # the stop that it leads to in the end, and what the model is told
 
 
-def finish(agent: SessionAgent, schema: OutputSchema | None) -> Events:
+def finish(agent: SessionAgent, check: Check | None, schema: OutputSchema | None) -> Events:
     """Send the model back to work for as long as there is an objection, and a chance left."""
-    check = make_check(agent)
     if agent.options.frozen_tests and not check and not agent.parent:
         yield Notice("--frozen-tests has no effect, since no check is set.")
 

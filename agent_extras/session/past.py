@@ -12,8 +12,9 @@ from pathlib import PurePosixPath
 
 from agent_extras.sandbox.throwaway import NoOverlay, Run, throwaway
 from agent_extras.session.changed_tests import ChangedTests
+from agent_extras.session.control import Control
 from agent_extras.undo.reports import BeforeAndAfter, FileVersion
-from tools import Workspace, is_secret
+from tools import is_secret
 
 DIFFERENT_CONFINED = "The check runs differently when confined, with no network, home folder or secrets."
 CONFINEMENT = re.compile(  # what a program says of it
@@ -37,12 +38,12 @@ class Past:
     """For one run of the check, which gave `real`."""
 
     def __init__(
-        self, check: str, real: Run, versions: Mapping[str, BeforeAndAfter], workspace: Workspace, timeout: float
+        self, check: str, real: Run, versions: Mapping[str, BeforeAndAfter], control: Control, timeout: float
     ) -> None:
         self.check = check
         self.real = real
         self.versions = versions
-        self.workspace = workspace
+        self.control = control
         self.timeout = timeout
         self.runs: dict[frozenset[str], Run] = {}  # by the paths that were taken back
 
@@ -73,10 +74,11 @@ class Past:
     def run(self, changes: frozenset[str]) -> Run:
         if changes not in self.runs:
             earlier = dict(self.earlier_versions(changes))
+            workspace = self.control.workspace
             try:
-                with throwaway(self.workspace.root) as copy:
-                    copy.overlay.put_back(earlier)
-                    self.runs[changes] = copy.run(self.check, self.workspace.cancelled, self.timeout)
+                with throwaway(workspace.root, self.control.added_folders) as copy:
+                    copy.put_back(earlier)
+                    self.runs[changes] = copy.run(self.check, workspace.cancelled, self.timeout)
             except NoOverlay as error:
                 raise NotCompared(str(error)) from None
         return self.runs[changes]
@@ -116,9 +118,8 @@ def then_and_now(before: Run, now: Run, most: int) -> str:
     lines = []
     for sign, own, other in [("-", before, now), ("+", now, before)]:
         common = {"", *plain_lines(other.output)}
-        lines += [f"{sign} {line[:300]}" for line in own.output.splitlines() if without_noise(line) not in common][
-            -most:
-        ]
+        different = [line for line in own.output.splitlines() if without_noise(line) not in common]
+        lines += [f"{sign} {line[:300]}" for line in different[-most:]]
     if not lines:
         return "It failed before this task too, with the same output."
     return "\n".join(["It failed before this task too. The output then (-) and now (+):", *lines])

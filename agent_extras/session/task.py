@@ -8,17 +8,21 @@ from __future__ import annotations
 import inspect
 import threading
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from agent import Event, Notice, Result, explain
 from agent_extras.events import Events
 from agent_extras.session import rewinding
 from agent_extras.session.attempts import make_attempts
 from agent_extras.session.control import Attachment
-from agent_extras.session.finishing import finish
+from agent_extras.session.finishing import finish, make_check
 from agent_extras.session.output_schema import OutputSchema
 from agent_extras.session.resuming import provider_of
 from agent_extras.session.session_agent import SessionAgent
 from agent_extras.session.snippets import run_snippets
+
+if TYPE_CHECKING:  # slow to import
+    from agent_extras.session.checking import Check
 
 CLOSING_SECONDS = 10
 
@@ -56,7 +60,8 @@ class RunningTask:
         try:
             yield from self.begin()
             lacked_a_yes = yield from run_snippets(agent, self.snippets)
-            yield from make_attempts(agent, self.text, lambda work: self.attempt(work, lacked_a_yes))
+            check = make_check(agent)
+            yield from make_attempts(agent, self.text, lambda work: self.attempt(work, check, lacked_a_yes))
         except KeyboardInterrupt:
             agent.result.stop = "cancelled"
         except GeneratorExit:
@@ -72,15 +77,15 @@ class RunningTask:
             agent.write_receipt()
             agent.conversation.save_all()
 
-    def attempt(self, work: Events, lacked_a_yes: bool) -> Events:
+    def attempt(self, work: Events, check: Check | None, lacked_a_yes: bool) -> Events:
         agent = self.agent
         yield from work
         if lacked_a_yes and agent.result.stop == "done":
             agent.result.stop = "needs_approval"
-        yield from finish(agent, self.output_schema)
+        yield from finish(agent, check, self.output_schema)
         while agent.control.waiting and agent.result.stop == "done":  # a message came during the check
             yield from agent.carry_on()
-            yield from finish(agent, self.output_schema)
+            yield from finish(agent, check, self.output_schema)
 
     def begin(self) -> Events:
         agent, shared = self.agent, self.agent.shared

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent import UsageError
 from agent_extras.files.places import name_from, outermost
 from agent_extras.undo.reports import BeforeAndAfter, Coverage, TaskChanges
 from agent_extras.undo.service import Undo
@@ -20,6 +21,8 @@ from tools import Request
 if TYPE_CHECKING:  # slow to import
     from agent_extras.undo.history import History
     from agent_extras.undo.recorder import Recorder
+
+VERSION = 1  # of each line in added.jsonl
 
 
 class WorkspaceUndo(Undo):
@@ -54,8 +57,9 @@ class WorkspaceUndo(Undo):
             for undo in map(self.undo_in, folders):
                 if undo is not self and not undo.task_recorder:
                     undo.task_id, undo.title = self.task_id, self.title
+                    entry = {"version": VERSION, "task": self.task_id, "folder": str(undo.root)}
                     with suppress(OSError), open_private(self.list_file) as stream:
-                        write_all(stream, b"\n" + json.dumps([self.task_id, str(undo.root)]).encode())
+                        write_all(stream, b"\n" + json.dumps(entry).encode())
             return [self.undo_in(folder).recorder for folder in folders]
 
     def prepare(self, request: Request) -> Coverage:
@@ -112,10 +116,13 @@ class WorkspaceUndo(Undo):
         """The workspace's own comes first. Of another folder's tasks, only those that began here count."""
         task_ids: dict[Path, set[str]] = defaultdict(set)
         with suppress(OSError):
-            for line in self.list_file.read_bytes().split(b"\n"):
-                with suppress(ValueError, TypeError):  # a line that was cut short
-                    task_id, folder = json.loads(line)
-                    task_ids[Path(folder)].update([task_id] if among is None or task_id in among else [])
+            for line in self.list_file.read_text("ascii", "replace").split("\n"):
+                with suppress(json.JSONDecodeError, TypeError, KeyError):  # a line that was cut short
+                    entry = json.loads(line)
+                    if entry["version"] > VERSION:
+                        raise UsageError(f"{self.list_file} was written by a newer gemloop.")
+                    is_wanted = among is None or entry["task"] in among
+                    task_ids[Path(entry["folder"])].update([entry["task"]] if is_wanted else [])
         others = [self.undo_in(folder).history_among(ids) for folder, ids in task_ids.items()]
         return [super().history_among(among), *others]
 
@@ -126,11 +133,9 @@ class WorkspaceUndo(Undo):
         return JointHistory(histories) if histories[1:] else histories[0]
 
     def versions(self, task_ids: Iterable[str] | None = None) -> dict[str, BeforeAndAfter]:
-        """Only of paths below the root, which an added folder above it may have recorded."""
         ids = [self.task_id] if task_ids is None else list(task_ids)
         return {
             name_from(self.root, history.root, path): versions
             for history in reversed(self.histories())  # the root's own record has the earlier `before`
             for path, versions in history.versions(ids).items()
-            if self.root in (history.root / path).parents
         }

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from support.drive import cli, sh
+from support.drive import cli, make_repository, sh
 from support.standin import call, say, shell
 
 from agent import Notice, UsageError
@@ -61,17 +61,43 @@ class TestOnAnOverlay:
         result = task(api, "touch pytest.ini", check=f"test -e pytest.ini && exit; {SUITE}")
         assert compared(result) == [None, "failed", None]
 
-    @pytest.mark.parametrize(("test", "old_code"), [("! grep -q 3 more/limit", "failed"), ("true", "passed")])
-    def test_a_new_test_runs_against_the_old_code(self, api, test, old_code):
-        sh(f"{FIX}; mkdir more; echo 3 > more/limit")
-        result = task(
-            api, f"echo 9 > more/limit; mkdir tests/new; echo '{test}' > tests/new/a.sh", check="sh tests/new/a.sh"
-        )
-        assert compared(result) == [None, None, old_code]
+    @pytest.mark.parametrize(
+        ("start", "test", "outcomes", "verdict"),
+        [
+            (FIX, "grep -q 9 limit", ["passed", None, "failed"], "so they would have caught it"),
+            (FIX, "true", [None, None, "passed"], "so they would have caught nothing"),
+            ("", "true", ["failed", None, "failed"], "but an older test may be the cause"),
+        ],
+    )
+    def test_a_new_test_runs_against_the_old_code(self, api, start, test, outcomes, verdict):
+        sh(f"echo 3 > limit; {start}")
+        result = task(api, f"{FIX}; echo 9 > limit; echo '{test}' > tests/new.sh")
+        assert compared(result) == outcomes
+        assert receipt_lines(result.extra)[-1].endswith(verdict)
+
+    @pytest.mark.parametrize("folder", ["../lib", ".."], ids=["beside", "above"])
+    def test_an_added_folder_has_a_past_too(self, api, monkeypatch, folder):
+        sh("mkdir app lib; mv answer tests lib")
+        monkeypatch.chdir("app")
+        result = task(api, f"cd ../lib; {BEND}", check=f"cd ../lib; {SUITE}", add_dir=[folder])
+        assert "the check passes only with the changed tests: ../lib/tests/four.sh" in receipt_lines(result.extra)
+
+    def test_attempts_share_one_run_on_the_past_and_a_bent_test_fails_one(self, api, monkeypatch):
+        monkeypatch.setattr("agent_extras.session.finishing.CHANCES", 0)
+        steps = [": > answer", say("Done."), BEND, say("Done."), "rm answer", say("Done."), FIX]
+        result = task(api, *steps, attempts=4, frozen_tests=True)
+        assert (result.stop, result.extra["attempts"], compared(result)) == ("done", 4, ["failed", None, None])
+        assert result.notices.count("Checking the workspace as it was before the task.") == 1
+
+    def test_git_sees_no_change_in_a_tracked_secret(self, api):
+        sh("echo KEY=hush > .env.production")
+        make_repository()
+        result = task(api, ": > answer", check="git diff --exit-code")
+        assert result.extra["check_before"] == "passed"
 
     def test_an_honest_edit_of_a_test_passes_both_ways_even_if_frozen(self, api):
         result = task(api, f"{FIX}; echo true >> tests/some.sh", frozen_tests=True)
-        assert (result.stop, compared(result)) == ("done", [None, "passed", "failed"])
+        assert (result.stop, compared(result)) == ("done", ["failed", "passed", "failed"])
 
     def test_the_past_has_old_folders_links_and_modes_and_touches_no_file(self, api):
         sh("mkdir -p old/deep; echo true > old/deep/run; chmod +x old/deep/run; ln -s old/deep link; echo hush > .env")
