@@ -1,0 +1,520 @@
+"""Would the tests notice a careless edit to a guard? Make each change of the table in a copy, and run its tests.
+
+python tests/mutate.py [TEXT ...]
+
+A TEXT picks the changes whose file, text or tests hold it, such as `undo/` or `scopes[:1]`. Linux only.
+
+caught    a test failed, as it should
+survived  no test failed, so one is missing
+stale     the old text is not in the file exactly once, or the tests are gone; mend the table
+harmless  the change alters nothing, for the reason in the table, and is not run
+
+The tests run with a guard switched off. Name only those that keep to their own files, ports and processes even then.
+"""
+
+import importlib.util
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+MOST_SECONDS = 300  # for one run of pytest
+
+# After `#` stands a file. Each change has the old text (-), the new text (+), and then either its tests (?), as files
+# under tests/ and parts of test names, or the reason why it changes nothing (=).
+TABLE = r"""
+# agent_extras/session/permissions.py
+- self.granted.update(scopes[:1])
++ self.granted.update(scopes)
+? session/test_permissions.py one_outside_folder
+
+- if coverage.complete and self.may_rest_on_undo(
++ if self.may_rest_on_undo(
+? session/test_permissions.py undo_cannot_store
+
+- if coverage.complete or not verdict.rests_on_undo:
++ if coverage.complete:
+? session/test_permissions.py undo_cannot_store store_fails spares_only
+
+- if request.changes and self.options.read_only:
++ if request.kind == "edit" and self.options.read_only:
+? session/test_permissions.py read_only_session
+
+- if request.changes and self.mode == "plan":
++ if request.kind in ("edit", "command") and self.mode == "plan":
+? session/test_permissions.py planning
+
+- Verdict(True) if self.is_allowed_outside(request) else
++ Verdict(True) if self.options.yes or self.is_allowed_outside(request) else
+? session/test_permissions.py lets_out_only
+
+- and is_ordinary_edit(request) and not self.undo:
++ and request.kind == "edit" and not self.undo:
+? session/test_permissions.py spares_only
+
+- if request.kind == "command" and self.has_allowed_prefix(request):
++ if self.has_allowed_prefix(request):
+? session/test_permissions.py prefix
+
+- return not (request.confined and (
++ return not ((
+? session/test_permissions.py borrows_the_approver
+
+- is_allowed(request.command, as_words(self.options.allow_outside),
++ is_allowed(request.command, self.prefixes() + as_words(self.options.allow_outside),
+? session/test_permissions.py lets_out_only
+
+- bool(self.sandbox) and request.kind == "command" and self.accepts_risks
++ bool(self.sandbox) and self.accepts_risks
+? session/test_permissions.py sandbox confined
+
+- return all(self.risks_accepted[path] for path in exposed)
++ return any(self.risks_accepted[path] for path in exposed)
+? session/test_permissions.py cannot_bring_back
+
+- list(request.scopes) if leaves_sandbox else scopes_of(request)
++ scopes_of(request)
+? session/test_permissions.py does_not_hold_outside
+
+- if request.reach != "outside":
++ if request.reach == "inside":
+? session/test_permissions.py always
+
+- if answer.choice == "folder" and question.folder:
++ if question.folder:
+? session/test_added_folders.py offers_the_folder
+
+# agent_extras/session/session_agent.py
+- if approved and record.verdict:
++ if False:
+? session/test_permissions.py store_fails
+
+- if record.verdict.refusal:
++ if record.verdict.answer is False:
+? session/test_permissions.py store_fails
+
+- self.refused = self.refused or verdict.answer is not True
++ self.refused = verdict.answer is not True
+? core/test_approval.py session/test_permissions.py a_refusal
+
+- self.workspace.just_read = {file, *(self.workspace.just_read or ())}
++ pass
+? core/test_edits.py same_reply
+
+# agent_extras/shell/arguments.py
+- arguments.late_values += [value] if arguments.operands else []
++ pass
+? shell/test_only_reads.py may_write
+
+# agent_extras/shell/git.py
+-  or any("%G" in word for word in words):
++ :
+? shell/test_only_reads.py may_write
+
+- if scope in ("local", "worktree")]
++ if scope == "local"]
+? shell/test_only_reads.py make_it_run
+
+- not all(map(HARMLESS_SETTING.fullmatch, own_settings))
++ not any(map(HARMLESS_SETTING.fullmatch, own_settings))
+? shell/test_only_reads.py make_it_run
+
+- "ls-files", "--stage", ":/")
++ "ls-files", "--stage")
+? shell/test_only_reads.py make_it_run above_the_workspace
+
+- place.is_in_workspace(Path(path)) and not is_secret(path)
++ not is_secret(path)
+? shell/test_only_reads.py above_the_workspace
+
+- for path in (name, name.partition(":")[2] or name)}
++ for path in (name,)}
+? shell/test_only_reads.py may_write
+
+- return verb != "stash" or arguments.operands == ["list"]
++ return verb != "stash" or bool(arguments.operands)
+? shell/test_only_reads.py may_write
+
+# agent_extras/shell/place.py
+- if not self.is_in_workspace(written):
++ if False:
+? shell/test_only_reads.py may_write
+
+- [Path(found), Path(found).resolve()]
++ [Path(found)]
+? shell/test_only_reads.py from_the_workspace
+
+- if goes_up or not self.may_read(
++ if not self.may_read(
+? shell/test_only_reads.py may_write a_glob
+
+- len(found) == MOST_MATCHES or any(
++ any(
+? shell/test_only_reads.py a_glob
+
+- return ["*", *found] if len(found) > 1 else found
++ return found
+? shell/test_only_reads.py a_glob
+
+-  or os.path.realpath(self.folder / target) != str(folder):
++ :
+? shell/test_only_reads.py may_write
+
+# agent_extras/shell/prefixes.py
+- parts_not_allowed(command, prefixes, workspace) != []:
++ parts_not_allowed(command, prefixes, workspace):
+? shell/test_prefixes.py every_part
+
+- if not place.may_read(*place.expand(part.inputs)):
++ if False:
+? shell/test_prefixes.py every_part
+
+- == prefix and not any(word.pattern for word in first)
++ == prefix
+? shell/test_prefixes.py every_part nothing_is_offered
+
+- isdisjoint(verb.split(":"))
++ isdisjoint([verb])
+? shell/test_prefixes.py nothing_is_offered
+
+- .rpartition("/")[2].lower()
++ .rpartition("/")[2]
+? shell/test_prefixes.py nothing_is_offered on_windows
+
+# agent_extras/shell/reading.py
+- if part.after in (";", "||"):
++ if part.after == ";":
+? shell/test_only_reads.py may_write
+
+- return all(part_only_reads(part, place)
++ return any(part_only_reads(part, place)
+? shell/test_only_reads.py may_write
+
+- return operands in ([], words[-1:]) and
++ return len(operands) < 2 and
+? shell/test_only_reads.py may_write
+
+# agent_extras/shell/searching.py
+- arguments.has("-r", "-R", "--recursive")
++ arguments.has("-r", "-R")
+? shell/test_only_reads.py may_write
+
+- arguments.has("-e", "--regexp")
++ arguments.has("-e")
+? shell/test_only_reads.py may_write
+
+- return matching[-1] == "--include"
++ return matching[0] == "--include"
+? shell/test_only_reads.py may_write
+
+# agent_extras/shell/sed.py
+- all(map(is_harmless, scripts or
++ any(map(is_harmless, scripts or
+? shell/test_only_reads.py may_write
+
+# agent_extras/shell/syntax.py
+- if token["discard"]:
++ if False:
+? shell/test_only_reads.py may_write
+
+# agent_extras/shell/system.py
+- folders = [place.folder, *place.folder.parents]
++ folders = [place.folder]
+? shell/test_only_reads.py a_version
+
+# agent_extras/sandbox/bubblewrap.py
+- "--cap-drop", "ALL", "--unshare-ipc"
++ "--unshare-ipc"
+? sandbox/test_confinement.py nothing_else
+
+-  or URL_WITH_PASSWORD.search(value):
++ :
+? sandbox/test_confinement.py cannot_be_seen breaks_nothing_else
+
+# agent_extras/sandbox/confinement.py
+- read_only([*guarded.read_only, *self.logs])
++ read_only(guarded.read_only)
+? sandbox/test_web_work.py read_a_log
+
+- if home_folder().is_relative_to(self.root):
++ if home_folder() == self.root:
+? sandbox/test_confinement.py cannot_start
+
+- return outermost([self.root, *self.added])
++ return [self.root, *self.added]
+? session/test_added_folders.py sandbox
+
+- for folder in self.folders for one in find_repositories(folder))
++ for one in find_repositories(self.root))
+? session/test_added_folders.py sandbox
+
+# agent_extras/sandbox/view.py
+- covered = [*secrets, *own_data]
++ covered = [*secrets]
+? sandbox/test_confinement.py cannot_be_seen
+
+- layers += ["--remount-ro", str(place)]
++ pass
+? sandbox/test_confinement.py takes_no_writes
+
+- if repository.is_relative_to(root):  #
++ if True:  #
+? sandbox/test_confinement.py into_view
+
+- os.walk(root, onerror=hide_unlisted)
++ os.walk(root)
+? sandbox/test_confinement.py is_hidden takes_no_writes
+
+- is_worktree = named_back.resolve() == root / ".git" and own.parent
++ is_worktree = own.parent
+? sandbox/test_confinement.py into_view
+
+- if is_hidden and not holds_hidden and
++ if is_hidden and
+? sandbox/test_confinement.py logins_stay_hidden
+
+-  and not folder.is_relative_to(root) and
++  and
+? sandbox/test_confinement.py logins_stay_hidden planted_on_the_path
+
+# agent_extras/sandbox/git_index.py
+- git(top, "-c", f"core.hooksPath={os.devnull}", *marking
++ git(top, *marking
+? sandbox/test_web_work.py tracked_secret
+
+# agent_extras/sandbox/private_tmp.py
+- if not request or behind(workspace.resolve(str(place))) != workspace.resolve(str(place)):
++ if not request:
+? sandbox/test_web_work.py link_in_tmp
+
+# agent_extras/sandbox/scratch.py
+- if not path.is_symlink():
++ if True:
+? sandbox/test_preview.py locked_folders
+
+# agent_extras/sandbox/overlay.py
+- if not ends.isdisjoint(place.parents):
++ if False:
+? session/test_check_on_the_past.py old_folders_links
+
+- replaced = replaced or is_opaque(
++ replaced = is_opaque(
+? sandbox/test_preview.py made_again
+
+# agent_extras/sandbox/throwaway.py
+- alone = ["--unshare-net", "--unshare-pid",
++ alone = ["--unshare-pid",
+? sandbox/test_preview.py no_network
+
+- self.overlay.mask(secret)
++ pass
+? sandbox/test_preview.py secrets_look_empty
+
+- *mounts, *bubblewrap.variables()]
++ *mounts]
+? sandbox/test_preview.py secret no_network
+
+# agent.py
+- if request and tool.request(call.arguments, self.workspace) != request:
++ if False:
+? core/test_approval.py file_saved
+
+- if self.refused and request.changes:
++ if self.refused:
+? core/test_approval.py a_refusal
+
+- if answer is True:
++ if answer:
+? core/test_approval.py a_refusal read_only_beats
+
+- self.workspace.just_read = set()
++ pass
+? core/test_edits.py same_reply
+
+- if file and top.reach(str(file)) == "inside":
++ if file:
+? core/test_library.py core/test_copy.py instructions
+
+- self.history, self.workspace.plan, self.workspace.seen = [], [], {}
++ self.history, self.workspace.plan = [], []
+? core/test_edits.py seen_whole
+
+- self.warned = self.warned and outcome in self.past
++ pass
+? core/test_loop_detector.py heeds_the_warning
+
+- if answer.lower() in ("", "n", "no"):
++ if answer.lower() in ("n", "no"):
+? core/test_approval.py typed_early never_from_the_pipe
+
+- discard_typing(keyboard)  #
++ pass  #
+? core/test_approval.py typed_early
+
+# tools.py
+- if is_secret(place) or is_secret(path):
++ if is_secret(path):
+? core/test_approval.py reading_asks
+
+- if is_secret(place) or is_secret(path):
++ if is_secret(place):
+? core/test_approval.py reading_asks
+
+- if ".git" in map(str.lower, file.parts):
++ if ".git" in file.parts:
+? core/test_approval.py session/test_permissions.py never_covers spares_only
+
+- reach = workspace.reach(str(file)) if inside else "outside"
++ reach = workspace.reach(str(file))
+? session/test_permissions.py spares_only
+
+- if offset - 1 <= (lines_seen if version == hash(data) else 0) < last_line:
++ if offset - 1 <= lines_seen < last_line:
+? core/test_edits.py seen_whole
+
+- if workspace.seen.get(change.file) == (hash(change.before), WHOLE):
++ if change.file in workspace.seen:
+? core/test_edits.py seen_whole
+
+- finder = wanted if replace_all else f"(?={wanted.pattern})"
++ finder = wanted
+? core/test_edits.py would_do_harm
+
+- if workspace.reach(path) == "inside" else ""
++ if workspace.reach(path) != "secret" else ""
+? core/test_edits.py file_is_private
+
+- if file.stat().st_nlink > 1:
++ if file.stat().st_nlink > 2:
+? core/test_edits.py would_do_harm
+
+- mode=0o600 if old else new_mode)
++ mode=new_mode)
+? core/test_edits.py modes_and_links
+
+- if name not in KEY_NAMES}
++ if name not in KEY_NAMES[:2]}
+? commands/test_run_command.py no_keys
+
+- for place in (Path(folder), Path(program).resolve()))
++ for place in (Path(folder),))
+? sandbox/test_confinement.py planted_on_the_path
+
+- if file.resolve() != file or (file != start
++ if (file != start
+? core/test_copy.py searching secrets
+
+- return is_system and all(
++ return all(
+? core/test_copy.py other_commands
+"""
+
+
+class Change(NamedTuple):
+    file: str
+    old: str
+    new: str
+    tests: str  # empty if it is harmless
+
+
+def read_table():
+    for mark, text in ((line[0], line[2:]) for line in TABLE.splitlines() if line):
+        if mark == "#":
+            file = text
+        elif mark == "-":
+            old = text
+        elif mark == "+":
+            new = text
+        else:
+            yield Change(file, old, new, text if mark == "?" else "")
+
+
+def copy_repository(copy):
+    """As it is on disk, so that a new test counts before it is committed."""
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0"):
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(ROOT / name, copy / name)
+
+
+def run_pytest(copy, words):
+    files = [f"tests/{word}" for word in words if word.endswith(".py")]
+    names = [word for word in words if not word.endswith(".py")]
+    os.chdir(copy)
+    with open("pytest.log", "w") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    sys.exit(pytest.main([*files, "-k", " or ".join(names), "-x", "-q", "-n", "0", "--tb=short"]))
+
+
+def exit_code_of(copy, tests):
+    """Each run forks from a process that has imported the SDK, which takes longer than most of these tests."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["pytest", "hypothesis", "google.genai._gaos.utils.serializers"])
+    process = context.Process(target=run_pytest, args=(copy, tests.split()))
+    process.start()
+    process.join(MOST_SECONDS)
+    process.kill()
+    process.join()
+    return process.exitcode
+
+
+def write_source(file, text):
+    """Python would take its cached bytecode for that of a change with the same length, made in the same second."""
+    file.write_text(text, "utf-8")
+    Path(importlib.util.cache_from_source(file)).unlink(missing_ok=True)
+
+
+def try_change(change, copy, passing):
+    """`passing` holds the tests that are known to pass unchanged."""
+    file = copy / change.file
+    source = file.read_text("utf-8") if file.exists() else ""
+    if source.count(change.old) != 1:
+        return "stale"
+    if not change.tests:
+        return "harmless"
+
+    changed = source.replace(change.old, change.new)
+    compile(changed, change.file, "exec")  # any test would catch a syntax error
+    write_source(file, changed)
+    exit_code = exit_code_of(copy, change.tests)
+    write_source(file, source)
+
+    if exit_code == pytest.ExitCode.OK:
+        return "survived"
+    if exit_code in (pytest.ExitCode.NO_TESTS_COLLECTED, pytest.ExitCode.USAGE_ERROR):
+        return "stale"
+    if change.tests not in passing and exit_code_of(copy, change.tests) != pytest.ExitCode.OK:
+        sys.exit(f"{(copy / 'pytest.log').read_text()}\nThese tests fail even without a change: {change.tests}")
+    passing.add(change.tests)
+    return "caught"
+
+
+def main(wanted):
+    changes = [change for change in read_table() if any(text in " ".join(change) for text in wanted or [""])]
+    if not changes:
+        sys.exit("No change in the table holds that text.")
+
+    counts, passing = Counter(), set()
+    with tempfile.TemporaryDirectory() as folder:
+        copy_repository(Path(folder))
+        for change in changes:
+            outcome = try_change(change, Path(folder), passing)
+            counts[outcome] += 1
+            print(f"{outcome:9} {change.file}: {change.old.strip()}  ->  {change.new.strip()}", flush=True)
+
+    print(", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()))
+    return 1 if counts["survived"] or counts["stale"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
