@@ -42,7 +42,7 @@ TABLE = r"""
 
 - if coverage.complete or not verdict.rests_on_undo:
 + if coverage.complete:
-? session/test_permissions.py undo_cannot_store store_fails spares_only
+? session/test_permissions.py yes_holds
 
 - if request.changes and self.options.read_only:
 + if request.kind == "edit" and self.options.read_only:
@@ -50,7 +50,7 @@ TABLE = r"""
 
 - if request.changes and self.mode == "plan":
 + if request.kind in ("edit", "command") and self.mode == "plan":
-? session/test_permissions.py planning
+? session/test_permissions.py while_planning
 
 - Verdict(True) if self.is_allowed_outside(request) else
 + Verdict(True) if self.options.yes or self.is_allowed_outside(request) else
@@ -62,7 +62,7 @@ TABLE = r"""
 
 - if request.kind == "command" and self.has_allowed_prefix(request):
 + if self.has_allowed_prefix(request):
-? session/test_permissions.py prefix
+? session/test_permissions.py may_be_run
 
 - return not (request.confined and (
 + return not ((
@@ -74,11 +74,11 @@ TABLE = r"""
 
 - bool(self.sandbox) and request.kind == "command" and self.accepts_risks
 + bool(self.sandbox) and self.accepts_risks
-? session/test_permissions.py sandbox confined
+? session/test_permissions.py not_confined
 
 - return all(self.risks_accepted[path] for path in exposed)
 + return any(self.risks_accepted[path] for path in exposed)
-? session/test_permissions.py cannot_bring_back
+? session/test_permissions.py accepted_risk
 
 - list(request.scopes) if leaves_sandbox else scopes_of(request)
 + scopes_of(request)
@@ -86,11 +86,11 @@ TABLE = r"""
 
 - if request.reach != "outside":
 + if request.reach == "inside":
-? session/test_permissions.py always
+? core/test_approval.py never_covers
 
 - if answer.choice == "folder" and question.folder:
 + if question.folder:
-? session/test_added_folders.py offers_the_folder
+? session/test_added_folders.py plain_yes
 
 # agent_extras/session/session_agent.py
 - if approved and record.verdict:
@@ -103,11 +103,11 @@ TABLE = r"""
 
 - self.refused = self.refused or verdict.answer is not True
 + self.refused = verdict.answer is not True
-? core/test_approval.py session/test_permissions.py a_refusal
+? session/test_permissions.py earlier_refusal
 
 - self.workspace.just_read = {file, *(self.workspace.just_read or ())}
 + pass
-? core/test_edits.py same_reply
+? session/test_reminders.py same_reply
 
 # agent_extras/shell/arguments.py
 - arguments.late_values += [value] if arguments.operands else []
@@ -121,7 +121,7 @@ TABLE = r"""
 
 - if scope in ("local", "worktree")]
 + if scope == "local"]
-? shell/test_only_reads.py make_it_run
+= git reads a worktree's own settings only with extensions.worktreeConfig, and that setting asks by itself
 
 - not all(map(HARMLESS_SETTING.fullmatch, own_settings))
 + not any(map(HARMLESS_SETTING.fullmatch, own_settings))
@@ -129,7 +129,7 @@ TABLE = r"""
 
 - "ls-files", "--stage", ":/")
 + "ls-files", "--stage")
-? shell/test_only_reads.py make_it_run above_the_workspace
+? shell/test_only_reads.py submodule_elsewhere
 
 - place.is_in_workspace(Path(path)) and not is_secret(path)
 + not is_secret(path)
@@ -137,7 +137,7 @@ TABLE = r"""
 
 - for path in (name, name.partition(":")[2] or name)}
 + for path in (name,)}
-? shell/test_only_reads.py may_write
+? shell/test_only_reads.py secret_in_a_commit
 
 - return verb != "stash" or arguments.operands == ["list"]
 + return verb != "stash" or bool(arguments.operands)
@@ -150,23 +150,23 @@ TABLE = r"""
 
 - [Path(found), Path(found).resolve()]
 + [Path(found)]
-? shell/test_only_reads.py from_the_workspace
+? shell/test_only_reads.py link_to_a_program
 
 - if goes_up or not self.may_read(
 + if not self.may_read(
-? shell/test_only_reads.py may_write a_glob
+? shell/test_only_reads.py old_bash
 
 - len(found) == MOST_MATCHES or any(
 + any(
-? shell/test_only_reads.py a_glob
+? shell/test_only_reads.py more_matches
 
 - return ["*", *found] if len(found) > 1 else found
 + return found
-? shell/test_only_reads.py a_glob
+? shell/test_only_reads.py come_first
 
 -  or os.path.realpath(self.folder / target) != str(folder):
 + :
-? shell/test_only_reads.py may_write
+? shell/test_only_reads.py cd_through_a_link
 
 # agent_extras/shell/prefixes.py
 - parts_not_allowed(command, prefixes, workspace) != []:
@@ -179,7 +179,7 @@ TABLE = r"""
 
 - == prefix and not any(word.pattern for word in first)
 + == prefix
-? shell/test_prefixes.py every_part nothing_is_offered
+? shell/test_prefixes.py quoted_star
 
 - isdisjoint(verb.split(":"))
 + isdisjoint([verb])
@@ -237,7 +237,7 @@ TABLE = r"""
 
 -  or URL_WITH_PASSWORD.search(value):
 + :
-? sandbox/test_confinement.py cannot_be_seen breaks_nothing_else
+? sandbox/test_confinement.py password_in_its_url
 
 # agent_extras/sandbox/confinement.py
 - read_only([*guarded.read_only, *self.logs])
@@ -246,11 +246,11 @@ TABLE = r"""
 
 - if home_folder().is_relative_to(self.root):
 + if home_folder() == self.root:
-? sandbox/test_confinement.py cannot_start
+? sandbox/test_confinement.py above_the_home
 
 - return outermost([self.root, *self.added])
 + return [self.root, *self.added]
-? session/test_added_folders.py sandbox
+? sandbox/test_confinement.py inner_folder
 
 - for folder in self.folders for one in find_repositories(folder))
 + for one in find_repositories(self.root))
@@ -259,7 +259,7 @@ TABLE = r"""
 # agent_extras/sandbox/view.py
 - covered = [*secrets, *own_data]
 + covered = [*secrets]
-? sandbox/test_confinement.py cannot_be_seen
+? sandbox/test_confinement.py in_the_workspace_too
 
 - layers += ["--remount-ro", str(place)]
 + pass
@@ -267,23 +267,23 @@ TABLE = r"""
 
 - if repository.is_relative_to(root):  #
 + if True:  #
-? sandbox/test_confinement.py into_view
+? sandbox/test_confinement.py another_repository
 
 - os.walk(root, onerror=hide_unlisted)
 + os.walk(root)
-? sandbox/test_confinement.py is_hidden takes_no_writes
+? sandbox/test_confinement.py cannot_be_listed
 
 - is_worktree = named_back.resolve() == root / ".git" and own.parent
 + is_worktree = own.parent
-? sandbox/test_confinement.py into_view
+? sandbox/test_confinement.py another_repository
 
 - if is_hidden and not holds_hidden and
 + if is_hidden and
-? sandbox/test_confinement.py logins_stay_hidden
+? sandbox/test_confinement.py although_it_is_on_the_path
 
 -  and not folder.is_relative_to(root) and
 +  and
-? sandbox/test_confinement.py logins_stay_hidden planted_on_the_path
+? sandbox/test_confinement.py as_a_toolchain
 
 # agent_extras/sandbox/git_index.py
 - git(top, "-c", f"core.hooksPath={os.devnull}", *marking
@@ -298,7 +298,7 @@ TABLE = r"""
 # agent_extras/sandbox/scratch.py
 - if not path.is_symlink():
 + if True:
-? sandbox/test_preview.py locked_folders
+? sandbox/test_preview.py real_folder
 
 # agent_extras/sandbox/overlay.py
 - if not ends.isdisjoint(place.parents):
@@ -329,11 +329,11 @@ TABLE = r"""
 
 - if self.refused and request.changes:
 + if self.refused:
-? core/test_approval.py a_refusal
+? core/test_approval.py plain_agent
 
 - if answer is True:
 + if answer:
-? core/test_approval.py a_refusal read_only_beats
+? core/test_approval.py plain_agent
 
 - self.workspace.just_read = set()
 + pass
@@ -341,11 +341,11 @@ TABLE = r"""
 
 - if file and top.reach(str(file)) == "inside":
 + if file:
-? core/test_library.py core/test_copy.py instructions
+? core/test_copy.py its_instructions
 
 - self.history, self.workspace.plan, self.workspace.seen = [], [], {}
 + self.history, self.workspace.plan = [], []
-? core/test_edits.py seen_whole
+? core/test_edits.py before_a_clear
 
 - self.warned = self.warned and outcome in self.past
 + pass
@@ -353,11 +353,11 @@ TABLE = r"""
 
 - if answer.lower() in ("", "n", "no"):
 + if answer.lower() in ("n", "no"):
-? core/test_approval.py typed_early never_from_the_pipe
+? core/test_copy.py early_keys
 
 - discard_typing(keyboard)  #
 + pass  #
-? core/test_approval.py typed_early
+? core/test_copy.py early_keys
 
 # tools.py
 - if is_secret(place) or is_secret(path):
@@ -366,19 +366,19 @@ TABLE = r"""
 
 - if is_secret(place) or is_secret(path):
 + if is_secret(place):
-? core/test_approval.py reading_asks
+? core/test_approval.py wherever_it_leads
 
 - if ".git" in map(str.lower, file.parts):
 + if ".git" in file.parts:
-? core/test_approval.py session/test_permissions.py never_covers spares_only
+? core/test_approval.py any_case
 
 - reach = workspace.reach(str(file)) if inside else "outside"
 + reach = workspace.reach(str(file))
-? session/test_permissions.py spares_only
+? core/test_approval.py still_outside
 
 - if offset - 1 <= (lines_seen if version == hash(data) else 0) < last_line:
 + if offset - 1 <= lines_seen < last_line:
-? core/test_edits.py seen_whole
+? core/test_edits.py two_versions
 
 - if workspace.seen.get(change.file) == (hash(change.before), WHOLE):
 + if change.file in workspace.seen:
@@ -386,11 +386,11 @@ TABLE = r"""
 
 - finder = wanted if replace_all else f"(?={wanted.pattern})"
 + finder = wanted
-? core/test_edits.py would_do_harm
+? core/test_edits.py overlap
 
 - if workspace.reach(path) == "inside" else ""
 + if workspace.reach(path) != "secret" else ""
-? core/test_edits.py file_is_private
+? core/test_edits.py file_outside
 
 - if file.stat().st_nlink > 1:
 + if file.stat().st_nlink > 2:
@@ -398,7 +398,7 @@ TABLE = r"""
 
 - mode=0o600 if old else new_mode)
 + mode=new_mode)
-? core/test_edits.py modes_and_links
+? core/test_edits.py the_draft
 
 - if name not in KEY_NAMES}
 + if name not in KEY_NAMES[:2]}
@@ -406,15 +406,15 @@ TABLE = r"""
 
 - for place in (Path(folder), Path(program).resolve()))
 + for place in (Path(folder),))
-? sandbox/test_confinement.py planted_on_the_path
+? core/test_approval.py link_on_the_path
 
 - if file.resolve() != file or (file != start
 + if (file != start
-? core/test_copy.py searching secrets
+? core/test_copy.py its_search
 
 - return is_system and all(
 + return all(
-? core/test_copy.py other_commands
+? core/test_copy.py reading_command
 """
 
 

@@ -3,8 +3,11 @@ from pathlib import Path
 
 from support.drive import GEMLOOP, cli, sh
 from support.standin import call, calls, say, shell
+from support.systems import posix_only
+from support.talk import Scripted
 
-from tools import Workspace, ask_to_read
+from agent import Agent
+from tools import Tool, Workspace, ask_to_read, find_program, write_file
 
 
 def test_reading_asks_outside_the_workspace_and_for_secrets(home):
@@ -14,6 +17,40 @@ def test_reading_asks_outside_the_workspace_and_for_secrets(home):
         assert ask_to_read(Workspace(), path), path
     for path in ("a/../b", ".env.example", "keys.py", "id_rsa.pub", "secrets.py"):
         assert not ask_to_read(Workspace(), path), path
+
+
+def test_a_secrets_name_asks_wherever_it_leads():
+    os.symlink("settings", ".env")
+    assert ask_to_read(Workspace(), ".env")
+
+
+def reach_of_writing(path, workspace):
+    return Tool.of(write_file).request({"path": path, "content": ""}, workspace).reach
+
+
+def test_git_is_known_in_any_case():
+    assert reach_of_writing(".GIT/config", Workspace()) == "git"
+
+
+def test_a_folder_that_may_be_read_is_still_outside_for_a_change(home):
+    workspace = Workspace()
+    workspace.readable.append(home)
+    assert reach_of_writing("~/notes", workspace) == "outside"
+
+
+@posix_only
+def test_a_link_on_the_path_does_not_make_the_workspaces_program_the_systems(work, home, monkeypatch):
+    sh("touch git; chmod +x git; ln -s $PWD/git ~/git")
+    monkeypatch.setenv("PATH", str(home))
+    assert find_program("git", work) is None
+
+
+def test_a_plain_agent_takes_a_reason_for_a_no_and_still_asks_about_reads():
+    Path(".env").write_text("read")
+    agent = Agent(Scripted(), approve=lambda request: "Not now." if request.changes else True)
+    agent.model.script = [calls(call("write_file", path="f", content=""), call("read_file", path=".env"))]
+    told = [event.text for event in agent.run("go") if event.type == "tool_result"]
+    assert told == ["Not run: refused. Not now.", "read"]
 
 
 def test_a_refusal_stops_the_replys_other_changes_but_not_its_reads(terminal, api, either):

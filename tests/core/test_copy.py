@@ -18,7 +18,8 @@ from support.drive import PNG, ROOT, cli, events_of, is_alive, tree, wait_until,
 from support.standin import call, calls, error, say, shell
 from support.systems import posix_only
 
-from agent import Agent
+from agent import SAID_NO, Agent, project_instructions
+from tools import Parts, Workspace
 
 TWO_FILES = [ROOT / "agent.py", ROOT / "tools.py"]
 POLISH = "# Zażółć gęślą jaźń, a potem zapisz wszystkie wyniki w nowym pliku.\nn = 1\n"
@@ -231,6 +232,39 @@ def test_the_repl_asks_and_survives_ctrl_c(api, terminal, program):
     pid = written_pid("pid")
     screen.keys("\x03").see("cancelled").enter("go on").see("Carried on.").enter("/exit")
     assert screen.exit_code() == 0 and Path("f").read_text() == "a line\n" and not is_alive(pid)
+
+
+# Guards that only the copy uses, since the package has its own
+
+
+def test_the_copy_takes_neither_early_keys_nor_enter_for_a_yes(api, terminal, copy):
+    api.play(calls(write("x"), pieces=["first\n", "second\n"], delay=0.5), say("ok"))
+    screen = terminal("go", program=[sys.executable, copy / "agent.py"]).see("first").keys("y\r")
+    assert screen.answer("").exit_code() == 0
+    assert SAID_NO in api.told()[0]
+
+
+@posix_only
+def test_its_instructions_follow_no_link_to_a_secret(work):
+    Path(".env").write_text("hush")
+    os.symlink(".env", "AGENTS.md")
+    assert list(project_instructions(work)) == []
+
+
+@posix_only
+def test_its_search_follows_no_link(work, home):
+    (home / "notes").write_text("hush")
+    os.symlink(home / "notes", "link")
+    workspace = Workspace()
+    assert Parts(workspace).search("hush", work, "", 0).startswith("No matches")
+
+
+@posix_only
+def test_it_asks_before_a_reading_command_from_the_workspace(work, monkeypatch):
+    Path("ls").touch(0o755)
+    monkeypatch.setenv("PATH", f"{work}:{os.environ['PATH']}")
+    workspace = Workspace()
+    assert not Parts(workspace).only_reads("ls")
 
 
 # The copy may refuse

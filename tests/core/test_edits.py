@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.drive import cli, needs
 from support.standin import call, calls, say
+from support.systems import posix_only
 
 from tools import ToolError, edit_file, read_file, unified_diff, write_file
 
@@ -104,6 +105,22 @@ def test_an_edit_that_would_do_harm_is_refused_with_the_cause(arrange, cause):
     assert FILE.read_bytes() == before
 
 
+def test_two_matches_that_overlap_are_two():
+    FILE.write_text("aaa")
+    with pytest.raises(ToolError, match="more than once"):
+        edit_file("f", "aa", "b")
+
+
+@posix_only
+def test_the_draft_of_a_private_file_is_private_while_it_is_written(monkeypatch):
+    FILE.write_text("a")
+    FILE.chmod(0o600)
+    modes = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: modes.append(os.fstat(descriptor).st_mode & 0o777))
+    edit_file("f", "a", "b")
+    assert modes == [0o600]
+
+
 def test_a_write_that_finds_no_room_leaves_the_old_content(api, either):
     import resource
 
@@ -129,6 +146,23 @@ def test_only_a_file_seen_whole_and_as_it_is_can_be_replaced():
         write_file("f", "newer\n")
 
 
+def test_pages_of_two_versions_do_not_add_up_to_a_whole():
+    FILE.write_text("one\ntwo\n")
+    read_file("f", limit=1)
+    FILE.write_text("the user's\ntwo\n")
+    read_file("f", offset=2)
+    with pytest.raises(ToolError, match="as it is now"):
+        write_file("f", "new\n")
+
+
+def test_what_was_read_before_a_clear_no_longer_counts(agent):
+    FILE.write_text("precious\n")
+    read_file("f", workspace=agent.workspace)
+    agent.clear()
+    with pytest.raises(ToolError, match="read_file first"):
+        write_file("f", "new\n", workspace=agent.workspace)
+
+
 @pytest.mark.parametrize(
     "filler", ["# ... other functions as before", "// rest of the file unchanged", "<!-- ... existing rows ... -->"]
 )
@@ -146,6 +180,13 @@ def test_a_miss_shows_the_nearest_lines_unless_the_file_is_private():
         edit_file("f", "total = price*2", "x")
     with pytest.raises(ToolError) as miss:
         edit_file(".env", "total = price*2", "x")
+    assert "price" not in str(miss.value)
+
+
+def test_a_miss_does_not_quote_a_file_outside(home):
+    (home / "f").write_text("a\n    total = price * 2\nb\n")
+    with pytest.raises(ToolError) as miss:
+        edit_file("~/f", "total = price*2", "x")
     assert "price" not in str(miss.value)
 
 

@@ -1,3 +1,4 @@
+import errno
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ from support.drive import cli, make_repository, sh, start, tree, wait_until, wri
 from support.standin import call, calls, say, shell
 
 from agent import UsageError
-from agent_extras.sandbox import Sandbox, bubblewrap
+from agent_extras.sandbox import Sandbox, bubblewrap, view
 from tools import Failure, Workspace, ask_to_read, run_command
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ["bwrap", "git"])), reason="needs bubblewrap and git")
@@ -161,10 +162,10 @@ def test_programs_in_the_home_folder_run_but_their_logins_stay_hidden(api, home,
 
 
 @contextmanager
-def sandboxed(root="."):
+def sandboxed(root=".", added=()):
     """Gives a function that runs a command as a Session would."""
     workspace = Workspace(root)
-    sandbox = Sandbox(workspace.root)
+    sandbox = Sandbox(workspace.root, added)
     workspace.launcher = sandbox.argv
     with ExitStack() as stack:
         sandbox.start(stack)
@@ -230,10 +231,66 @@ def test_git_can_read_a_repository_that_lies_in_the_home_folder(home, monkeypatc
     assert tree(home) == before
 
 
-def test_a_git_file_cannot_bring_another_repository_into_view(home):
-    sh(f"git init -q {home}/private; echo gitdir: {home}/private/.git > .git")
+@pytest.mark.parametrize(
+    "claim",
+    ["echo gitdir: ~/private/.git > .git", "cp ~/tree/.git .git", "ln -s ~/private/.git .git"],
+    ids=["file", "another worktree's file", "link"],
+)
+def test_a_git_file_cannot_bring_another_repository_into_view(home, claim):
+    sh("git init -q ~/private; cd ~/private; git -c user.name=t -c user.email=t@t commit -qm one --allow-empty")
+    sh(f"git -C ~/private worktree add -q ~/tree; {claim}")
     with sandboxed() as run:
         assert "No such file" in run("cat ~/private/.git/HEAD")
+
+
+def test_a_variable_with_a_password_in_its_url_is_hidden(monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgres://me:hush@db/shop")
+    with sandboxed() as run:
+        assert run("echo ${DATABASE_URL-unset}") == "Exit code 0\nunset"
+
+
+def test_a_workspace_above_the_home_folder_is_refused(home):
+    with pytest.raises(UsageError, match="home folder"), sandboxed(home.parent):
+        pass
+
+
+def test_the_agents_data_is_hidden_in_the_workspace_too(work, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(work / "state"))
+    sh("mkdir -p state/gemloop; echo hush > state/gemloop/conversation")
+    with sandboxed() as run:
+        assert "No such file" in run("cat state/gemloop/conversation")
+
+
+def test_the_home_folder_stays_hidden_although_it_is_on_the_path(home, monkeypatch):
+    (home / "notes").write_text("hush")
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{home}")
+    with sandboxed() as run:
+        assert "No such file" in run("cat ~/notes")
+
+
+def test_no_folder_of_the_workspace_is_mounted_as_a_toolchain(work, monkeypatch):
+    os.mkdir("bin")
+    monkeypatch.setenv("PATH", str(work / "bin"))
+    assert work / "bin" not in view.toolchains([work.parent], work)
+
+
+def test_an_inner_folder_that_becomes_a_link_brings_nothing_into_view(home):
+    sh("mkdir -p lib/inner ~/private; echo hush > ~/private/notes")
+    with sandboxed(added=[Path("lib/inner").resolve()]) as run:
+        assert run("mv lib old; mkdir lib; ln -s ../../home/private lib/inner").startswith("Exit code 0")
+        assert "No such file" in run("cat lib/inner/notes")
+
+
+def test_a_folder_that_cannot_be_listed_counts_as_secret(work, monkeypatch):
+    def scandir(folder, real=os.scandir):  # since no mode stops root
+        if Path(folder).name == "locked":
+            raise PermissionError(errno.EACCES, "Permission denied", folder)
+        return real(folder)
+
+    os.mkdir("locked")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", scandir)
+        assert view.find_guarded(work).secrets == [work / "locked"]
 
 
 def test_a_new_repository_is_disarmed_although_other_commands_run_meanwhile():

@@ -122,6 +122,12 @@ def test_locked_folders_are_read_and_removed_without_following_links(work):
     assert preview(f"mkdir d; ln -s {work}/a d/link; chmod 0 d").created == ["d/link"]
 
 
+def test_a_link_to_a_real_folder_leaves_its_mode_alone(home):
+    home.chmod(0o755)
+    preview(f"ln -s {home} link")
+    assert home.stat().st_mode & 0o777 == 0o755
+
+
 def test_what_is_shown_is_bounded_and_stays_text():
     result = preview("seq 600000; mkdir many; touch many/{1..300} {1..300}.txt $'0\\nwould delete all'")
     assert len(result.output) < 2_100_000 and result.output.endswith("600000") and len(result.created) == 601

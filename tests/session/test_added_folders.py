@@ -134,6 +134,12 @@ def test_a_question_offers_the_folder_of_a_path_in_the_same_repository(start):
     assert files() == start
 
 
+def test_a_plain_yes_adds_no_folder():
+    session = open_session(front_end=Choosing("yes"))
+    do(session, "look", *[call("read_file", path="../lib/util.py")] * 2)
+    assert len(session.front_end.questions) == 2
+
+
 def test_in_the_sandbox_it_can_be_written_and_its_secrets_are_hidden(start):
     needs("bwrap", "nsenter")
     with open_session(sandbox=True, front_end=Choosing("no")) as session:

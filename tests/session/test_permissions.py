@@ -351,13 +351,64 @@ def test_an_edit_that_undo_cannot_store_asks_even_where_edits_do_not(open_sessio
     assert person.asked == ["Create a"]
 
 
-@pytest.mark.parametrize("choice", ["yes", "no"])
-def test_it_also_asks_if_the_store_fails_only_after_the_verdict(open_session, do, choice):
-    person = Person(choice)
+@pytest.mark.parametrize("choices", [["yes"], ["no"], []], ids=["yes", "no", "nobody"])
+def test_it_also_asks_if_the_store_fails_only_after_the_verdict(open_session, do, choices):
+    person = Person(*choices)
     session = open_session(person, direct=True)
     session.mode = "edits"
     wrap(session.agent, "execute")(lambda inner, *given: block_undos_store() or inner(*given))
 
     do(session, write("a"))
     assert person.asked == ["Create a"]
-    assert Path("a").exists() == (choice == "yes")
+    assert Path("a").exists() == (choices == ["yes"])
+
+
+def test_a_persons_yes_holds_although_undo_cannot_store_the_edit(open_session, do):
+    block_undos_store()
+    do(open_session(Person("yes"), direct=True), write("a"))
+    assert Path("a").exists()
+
+
+def deploy() -> None:
+    Path("deployed").touch()
+
+
+def test_a_users_own_tool_does_not_run_while_planning(open_session, do):
+    session = open_session(tools=[deploy], yes=True, direct=True)
+    session.mode = "plan"
+    do(session, call("deploy"))
+    assert not Path("deployed").exists()
+
+
+@needs_sandbox
+def test_a_users_own_tool_asks_in_the_sandbox_since_it_is_not_confined(open_session, do):
+    person = Person()
+    do(open_session(person, tools=[*TOOLS, deploy], sandbox=True, direct=True), call("deploy"))
+    assert person.asked == ["Call deploy"]
+
+
+def test_a_script_that_may_be_run_may_not_therefore_be_read(open_session, do, home):
+    script = home / "deploy.sh"
+    script.write_text("hush")
+    [told] = do(open_session(allow=[[str(script)]], direct=True), call("read_file", path=str(script)))
+    assert "needs a yes" in told
+
+
+@needs_sandbox
+def test_one_accepted_risk_does_not_cover_another(open_session, do):
+    person = Person(agrees=True)
+    session = open_session(person, sandbox=True, direct=True)
+    sh("truncate -s 5G film.mov")
+    do(session, "touch a")
+
+    person.agreement = False
+    sh("truncate -s 5G sequel.mov")
+    do(session, "touch b")
+    assert person.asked == ["touch b"]
+
+
+def test_a_yes_to_a_read_does_not_lift_an_earlier_refusal(open_session, api):
+    Path(".env").touch()
+    api.play(calls(write("a"), call("read_file", path=".env"), write("b")), say("ok"))
+    list(open_session(Person("no", "yes", "yes"), direct=True).run("go"))
+    assert not Path("b").exists()

@@ -131,6 +131,9 @@ grep -r TOKEN
 grep -r TOKEN deploy
 grep -r --include=.e* TOKEN
 grep -r --exclude=x --include=*.py TOKEN
+grep -r --exclude=.env --include=.e* --exclude-dir=deploy TOKEN
+grep --recursive TOKEN .
+grep --regexp=x .env
 grep -R x linked
 grep -f.env a.py
 grep --file .env a.py
@@ -149,6 +152,7 @@ sed 's/a/b/e' a.py
 sed 's/[/]/p;/w out/p' a.py
 sed -i s/a/b/ a.py
 sed -n 1p a.py --in-place
+sed -e p -e 'w out' a.py
 sed -f script a.py
 sed 'w out' -ep a.py
 tree -I -- -o out
@@ -157,6 +161,7 @@ sort -o a.py a.py
 sort a.py -ro a.py
 sort --out=a.py a.py
 uniq a.py out
+uniq a.py -c
 diff -N deploy src
 tail -f a.py
 wc --files0-from=a.py
@@ -167,6 +172,7 @@ git tag v1
 git tag -n v1
 fgrep -r TOKEN
 git stash
+git stash drop
 git remote add x y
 git reflog expire
 git describe --dirty
@@ -232,6 +238,26 @@ def test_the_names_that_a_glob_gives_are_not_taken_for_options_or_scripts():
     assert not only_reads("sed -n *p", Workspace())
 
 
+def test_no_match_of_a_glob_is_counted_on_to_come_first():
+    sh("touch 1p 2p")
+    assert not only_reads("sed -n *p", Workspace())
+
+
+def test_a_glob_that_an_old_bash_would_let_match_the_folder_above_asks():
+    assert not only_reads("ls .*", Workspace())
+
+
+def test_a_glob_with_more_matches_than_are_looked_at_asks(monkeypatch):
+    monkeypatch.setattr("agent_extras.shell.place.MOST_MATCHES", 2)
+    sh("touch a b c")
+    assert not only_reads("cat *", Workspace())
+
+
+def test_cd_through_a_link_asks_even_inside_the_workspace():
+    sh("mkdir -p src/deep; ln -s src/deep short")
+    assert not only_reads("cd short && ls", Workspace())
+
+
 @pytest.mark.parametrize(
     "trap",
     [
@@ -248,6 +274,19 @@ def test_git_asks_where_the_repository_could_make_it_run_something(trap):
     assert only_reads("git status", Workspace())
     sh(trap)
     assert not only_reads("git status", Workspace())
+
+
+def test_git_asks_for_a_submodule_elsewhere_in_the_repository():
+    os.mkdir("app")
+    make_repository()
+    sh("git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub")
+    assert not only_reads("git status", Workspace("app"))
+
+
+def test_git_asks_before_it_searches_a_secret_in_a_commit():
+    sh("echo hush > id_rsa")
+    make_repository()
+    assert not only_reads("git grep hush HEAD", Workspace())
 
 
 def test_git_asks_before_it_shows_files_above_the_workspace():
@@ -281,6 +320,12 @@ def test_git_diff_leaves_the_index_alone_and_is_still_right():
 def test_a_program_from_the_workspace_asks(monkeypatch, entry):
     sh("mkdir bin; touch ls; chmod +x ls")
     monkeypatch.setenv("PATH", f"{entry}:{os.environ['PATH']}")
+    assert not only_reads("ls", Workspace())
+
+
+def test_a_link_to_a_program_in_the_workspace_asks(monkeypatch, home):
+    sh(f"touch ls; chmod +x ls; ln -s $PWD/ls {home}/ls")
+    monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
     assert not only_reads("ls", Workspace())
 
 
@@ -410,6 +455,8 @@ def test_a_version_asks_if_the_project_chooses_the_program():
     assert not only_reads("python3 a.py --version", Workspace())
     sh("echo 'yarnPath: ./mine.js' > .yarnrc.yml")
     assert not only_reads("yarn --version", Workspace())
+    os.mkdir("app")
+    assert not only_reads("yarn --version", Workspace("app"))
 
 
 @pytest.mark.parametrize("command", ["git show HEAD", "git log -p -1 -M", "git diff HEAD~1", "git show --name-only -p"])

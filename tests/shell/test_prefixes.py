@@ -92,6 +92,10 @@ def test_a_prefix_is_plain_words(text):
         plain_words(text)
 
 
+def test_a_quoted_star_in_a_prefix_allows_no_glob(workspace):
+    assert not is_allowed("npm run test*", [plain_words("npm run 'test*'")], workspace)
+
+
 def test_on_windows_a_plain_command_can_be_allowed(workspace, monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
     prefixes = [plain_words(" npm  test "), plain_words(r".venv\Scripts\pytest")]
