@@ -12,6 +12,7 @@ from tools import Launcher, Process, Workspace
 QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 AMPERSAND = r"(?<![&<>|;\\])&(?![&>])"  # as in `make &`, but not `a && b` or `2>&1`
 LAST_AMPERSAND = re.compile(rf"{AMPERSAND}\s*\Z")
+LAST_COMMENT = re.compile(r"(^|\s)#.*\Z")
 
 # In place of the last &. The shell says that all before it is done, and stays on to give the true exit code.
 SIGN = b"\x1b]gemloop\a"
@@ -29,7 +30,8 @@ class PatientJob(LoggedJob):
         self.patience = patience
         self.is_left = False
 
-        if ampersand := LAST_AMPERSAND.search(command):
+        ends_in_comment = LAST_COMMENT.search(QUOTED.sub("", command).rstrip())
+        if not ends_in_comment and (ampersand := LAST_AMPERSAND.search(command)):
             command = command[: ampersand.start()]
             if sys.platform == "win32":  # PowerShell's own background would die with the shell
                 self.patience = 0

@@ -183,7 +183,7 @@ def test_without_run_command_no_job_can_be_started(session, api):
 def test_a_slow_command_becomes_a_job_unless_it_was_given_a_timeout(session, api, monkeypatch):
     monkeypatch.setattr(job_tools, "PATIENCE", 0.1)
     slow = shell(f"{UNTIL_GO}; exit 4")
-    result = do(session, api, slow, shell("sleep 300", timeout=0.3), after_its_end(session, shell("true")))
+    result = do(session, api, slow, shell("sleep 300", timeout=0.3), after_its_end(session, shell("true", timeout=30)))
     assert api.told()[0].startswith("Job 1 is running")
     assert api.told()[1].startswith("Timed out")
     assert "[Job 1 ended with exit code 4" in api.requests[-1].text
