@@ -71,8 +71,8 @@ class LoggedJob(Job):
 
     def keep(self, chunk: bytes) -> None:
         chunk = self.without_report(chunk)
-        self.log.write(chunk)
         with self.keeping:
+            self.log.write(chunk)
             self.last_written = time.monotonic()
             self.size += len(chunk)
             (self.head if len(self.head) < KEPT_BYTES else self.tail).extend(chunk)

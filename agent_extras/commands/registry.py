@@ -90,9 +90,9 @@ class BackgroundJob:
         let_outlive(self.run.process)
         run, folder = self.run, Path(tempfile.mkdtemp(prefix="gemloop-job-"))  # the session's folder goes at exit
         file = folder / "output.log"
-        with suppress(OSError):
-            run.log.file.replace(file)
-        run.log.file = file
+        with run.keeping, suppress(OSError):  # Windows cannot move a file while it is written
+            old, run.log.file = run.log.file, file
+            old.replace(file)
         run.is_handed_over = True
 
         with suppress(ValueError):  # its output has been closed, so there is nothing to log
