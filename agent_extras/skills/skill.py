@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agent import UsageError
 from agent_extras.folders import read_text, read_toml
-from agent_extras.skills.templates import MARKDOWN_SNIPPET, TOML_FILE, TOML_SNIPPET, Placeholders, Prompt
+from agent_extras.skills.templates import MARKDOWN_SNIPPET, TOML_SNIPPET, Placeholders, Prompt
 
 NAME_LENGTH, DESCRIPTION_LENGTH = 64, 1024  # the limits of the skills convention
 
@@ -33,7 +33,7 @@ class Skill:
 
         if self.file.suffix == ".toml":
             placeholders = Placeholders(words, "{{args}}")
-            prompt = placeholders.fill(TOML_FILE.sub(r'@"\1"', template), TOML_SNIPPET)
+            prompt = placeholders.fill(template, TOML_SNIPPET)
         else:
             placeholders = Placeholders(words, "$ARGUMENTS")
             placeholders.values["${CLAUDE_SKILL_DIR}"] = str(self.file.parent)
@@ -47,6 +47,7 @@ class Skill:
             prompt.text = f"{heading}\n\n<skill>\n{prompt.text}\n</skill>"
         if words and not re.search(rf"{re.escape(placeholders.for_all)}(?!\[\d)", template):  # so that none is lost
             prompt.text += f"\n\n{words}"
+        prompt.text = prompt.text.strip()  # as a front end does, whose task must still be known for this one
         return prompt
 
 

@@ -1,9 +1,12 @@
 import os
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.drive import make_repository
 
+from agent import UsageError
 from agent_extras.skills import describe_skills, find_skills
 from tools import Workspace
 
@@ -65,8 +68,31 @@ def test_the_forms_of_arguments(template, text):
         (toml, "!{grep {{args}} . | awk '{print}'}", "grep 'a; b' . | awk '{print}'"),
     ],
 )
+@pytest.mark.skipif(sys.platform == "win32", reason="PowerShell is given only plain words")
 def test_typed_words_stay_words_in_a_snippet(form, template, command):
     assert form(template, "a; b").snippets == [command]
+
+
+@pytest.mark.parametrize(
+    "snippet",
+    ['echo "$(echo @)"', 'echo "`echo @`"', "# don't\necho @", "cat <<E\n@\nE", "echo \\@", "echo $@", "[[ @ -eq 1 ]]"],
+)
+def test_only_plain_words_go_where_quotes_would_not_hold(snippet):
+    template = "!{" + snippet.replace("@", "{{args}}") + "}"
+    assert toml(template, "src/é.py").snippets[0].count("src/é.py") == 1
+    with pytest.raises(UsageError, match="plain words"):
+        toml(template, "$(touch made)")
+
+
+def test_powershell_is_given_only_plain_words(monkeypatch):
+    monkeypatch.setattr("agent_extras.skills.templates.sys", SimpleNamespace(platform="win32"))
+    assert toml('!{echo "in {{args}}" {{args}}}', "a b").snippets == ["echo \"in a b\" 'a b'"]
+    with pytest.raises(UsageError, match="plain words"):
+        toml("!{echo {{args}}}", "it's; b")
+
+
+def test_gits_braces_name_no_file():
+    assert toml("stash@{0} !{git log @{u}..}", "").text == "stash@{0} [the output of `git log @{u}..`]"
 
 
 def test_neither_prose_nor_typed_words_become_snippets():

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.drive import ROOT, write_setting
+from support.drive import ROOT, cli, write_setting
 from support.standin import error, say
 
 from agent_extras import Session
@@ -55,6 +55,12 @@ def test_a_snippet_never_runs_without_the_usual_yes(api, options, stop):
     with Session(direct=True, **options) as session:
         assert run(session, "/go").stop == stop
     assert not Path("made").exists()
+
+
+def test_a_one_shot_runs_the_snippets_of_a_command_that_is_given_no_words(api):
+    write_command("go", "!`touch made` for $ARGUMENTS")
+    cli("--yes", "--direct", "/go")
+    assert Path("made").exists()
 
 
 def test_a_command_cannot_hide_one_of_ours():
