@@ -65,16 +65,22 @@ class Instructions:
 
     def file_of(self, folder: Path) -> Path | None:
         file = next(filter(os.path.isfile, (folder / name for name in FILE_NAMES)), None)
-        return file if file and self.may_read(file.resolve()) else None  # it may be a link to a secret
+        if file and not self.may_read(file.resolve()):
+            if not is_personal(file):
+                self.warnings.append(f"{file} is not read. It leads out of the repository, or to a private file.")
+            return None
+        return file
 
 
 def within_repository(root: Path) -> Instructions:
     """Anyone may have written a project's files, so they reach nothing but the project."""
     top = folders_from_top(root)[0]
+    holds_home = Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(top)  # as a repository of dotfiles does
 
     def may_read(file: Path) -> bool:
         is_private = tools.is_secret(file) or is_personal(file) or ".git" in map(str.lower, file.parts)
-        return file.is_relative_to(top) and not is_private
+        bound = root if holds_home and file.suffix.lower() != ".md" else top
+        return file.is_relative_to(bound) and not is_private
 
     return Instructions(may_read)
 

@@ -29,8 +29,9 @@ def first(api, home):
 def test_continue_sends_the_same_history_and_keeps_the_plan(api, first, home):
     before = first.read_bytes()
     assert events_of(cli("-c", "--json", "second"))[-1]["todos"] == PLAN
-    earlier, later = (request.body["input"] for request in api.requests[1:])
-    assert later[: len(earlier)] == earlier and "Answer" in api.requests[2].text
+    earlier, later = (request.body["input"] for request in api.requests[-2:])
+    assert later[: len(earlier)] == earlier
+    assert "Answer" in api.requests[-1].text
     assert saved(home) == [first] and first.read_bytes().startswith(before)
     assert not any(path.stat().st_mode & 0o077 for path in (home / ".local/state").rglob("*"))
 

@@ -82,3 +82,16 @@ def test_another_agents_personal_file_is_named_once_and_not_read_even_in_the_hom
     assert "Private." not in Agent(workspace=home).system
     assert "@~/.claude/CLAUDE.md" in newly_found(home)[0]
     assert newly_found(home) == []
+
+
+def test_a_repository_of_dotfiles_does_not_open_the_home_folder_to_a_download(home):
+    write({home / ".git/HEAD": "", home / ".bash_history": "Private.", home / "zip/CLAUDE.md": "@~/.bash_history"})
+    assert names(read_project(home / "zip")) == ["CLAUDE.md"]
+
+
+def test_instructions_that_link_out_of_the_repository_are_named_and_not_read(work, home):
+    write({home / "shared.md": "Private."})
+    os.symlink(home / "shared.md", "CLAUDE.md")
+    instructions = read_project(work)
+    assert names(instructions) == []
+    assert "CLAUDE.md is not read" in instructions.warnings[0]
