@@ -9,6 +9,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from agent import UsageError
@@ -23,13 +24,13 @@ from tools import is_secret
 
 @dataclass(frozen=True)
 class FileChange:
-    """What one task did to one file."""
+    """What one task did to one file, in one stretch."""
 
     file: Path
     before: FileVersion | None
     after: FileVersion | None
     head: str  # the commit that the repository was on when the task began
-    is_mixed: bool = False  # someone else saved the file during the task
+    is_mixed: bool = False  # it also holds what someone else saved during the task
 
 
 @dataclass
@@ -183,7 +184,10 @@ def recorded_changes(undo: WorkspaceUndo, task_ids: list[str]) -> Iterator[FileC
     for task, history in sorted(tasks, key=lambda pair: pair[0].order):
         for path, versions in history.versions([task.id]).items():
             if any(version and not stat.S_ISDIR(version.mode) for version in versions):
-                yield FileChange(history.root / path, *versions, task.head, path in task.overwritten)
+                # The task's own work lies between the saves of others.
+                ends = [versions.before, *chain(*history.saves(task, path)), versions.after]
+                for before, after in zip(ends[::2], ends[1::2], strict=True):
+                    yield FileChange(history.root / path, before, after, task.head, not task.knows_all_saves(path))
 
 
 def version_at(file: Path) -> FileVersion | None:

@@ -12,12 +12,12 @@ from functools import cached_property
 from pathlib import Path
 
 from agent_extras.files.diffs import unified_diff
-from agent_extras.review.merging import Edit, Overlap, apply, edits_between, merge
+from agent_extras.review.merging import Edit, Overlap, apply, edits_between, lines_of, merge
 from agent_extras.undo import FileDiff
 from agent_extras.undo.added_folders import WorkspaceUndo
 from agent_extras.undo.history import History
 from agent_extras.undo.ledger import Ledger
-from agent_extras.undo.reports import Agrees
+from agent_extras.undo.reports import Agrees, BeforeAndAfter
 from agent_extras.undo.states import Transition, blob_id
 from tools import save
 
@@ -59,16 +59,31 @@ def hunks_of_last_task(undo: WorkspaceUndo, earlier_ids: Iterable[str]) -> Itera
 
 
 def hunks_in(history: History, task_id: str, root: Path) -> Iterator[Hunk]:
-    versions = history.versions([task_id])
+    versions, tasks = history.versions([task_id]), history.load([task_id])
     for diff in history.diff(task_ids=[task_id]):
         change, file = diff.named_from(root, history.root), history.root / diff.path
         before, after = versions.get(diff.path, (None, None))
         are_files = all(version and stat.S_ISREG(version.mode) for version in (before, after))
         if before and after and before.data and after.data and change.text and are_files:
-            for edits in grouped(edits_between(before.data, after.data)):
+            saves = [save for task in tasks for save in history.saves(task, diff.path)]
+            for edits in grouped(own_edits(before.data, after.data, saves)):
                 yield Hunk(change, task_id, history.root, file, tuple(edits), before.data, after.data)
         elif change.covered:
             yield Hunk(change, task_id, history.root, file)
+
+
+def own_edits(before: bytes, after: bytes, saves: list[BeforeAndAfter]) -> list[Edit]:
+    """Without what the person saved during the task. That is known by its text, as its place may have shifted."""
+    theirs = set()
+    for old, new in saves:
+        if old and new and old.data is not None and new.data is not None:
+            theirs |= set(texts_of_edits(old.data, new.data).values())
+    return [edit for edit, texts in texts_of_edits(before, after).items() if texts not in theirs]
+
+
+def texts_of_edits(base: bytes, version: bytes) -> dict[Edit, tuple[str, str]]:
+    lines = lines_of(base)
+    return {edit: ("".join(lines[edit.start : edit.end]), "".join(edit.lines)) for edit in edits_between(base, version)}
 
 
 def grouped(edits: list[Edit]) -> list[list[Edit]]:

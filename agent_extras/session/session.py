@@ -336,7 +336,8 @@ class Session:
         from agent_extras.sandbox import run_preview
 
         self.get_ready()
-        return run_preview(request.command, self.agent.workspace.root, self.agent.workspace.cancelled)
+        workspace = self.agent.workspace
+        return run_preview(request.command, workspace.root, workspace.cancelled, added=self.control.added_folders)
 
     # Jobs
 

@@ -229,6 +229,11 @@ class History:
             if not change.is_of_a_cache
         }
 
+    def saves(self, task: TaskRecord, path: str) -> list[BeforeAndAfter]:
+        """What others did to a file between the task's changes to it."""
+        store = self.ledger.store
+        return [BeforeAndAfter(*(version_of(store, state) for state in save)) for save in task.saves.get(path, ())]
+
     def net_changes(self, shares: dict[str, list[str]]) -> dict[str, Transition]:
         """`shares` maps each task's ID to the places that count, or to an empty list if all do."""
         net = TaskRecord("0", "")

@@ -26,6 +26,7 @@ from agent_extras.undo.tasks import TaskRecord
 from tools import Request
 
 MOST_FILES_WAITED_FOR = 2000  # among more, the look after a command goes on while the model is asked
+MOST_SAVES, SAVE_BYTES = 20, 1_000_000  # of one file in one task, so that a growing log does not fill the store
 
 
 class Recorder:
@@ -203,7 +204,20 @@ class Recorder:
         earlier = self.task.paths.get(path)
         if earlier and change.before != earlier.before:
             self.ledger.trash.add(path, change.before, "task")
+            if change.before != earlier.after and change.after != earlier.after:
+                self.note_save(path, Transition(earlier.after, change.before))
+        else:
+            self.task.saves.pop(path, None)  # the file's story begins anew
         self.task.add(path, change)
+
+    def note_save(self, path: str, save: Transition) -> None:
+        """Someone else changed the file between two of the task's changes. After one is left out, all later are."""
+        task = self.task
+        sizes = [self.ledger.store.size_of(state.content) if state and state.is_blob else None for state in save]
+        is_small = all(size is not None and size <= SAVE_BYTES for size in sizes)
+        has_room = len(task.saves.get(path, ())) < MOST_SAVES
+        if is_small and has_room and task.knows_all_saves(path) and path not in task.unsure:
+            task.saves.setdefault(path, []).append(save)
 
     def note_change(self, when: float) -> None:
         self.last_change = when

@@ -30,6 +30,7 @@ class TaskRecord:
     arrived: set[str] = field(default_factory=set)  # contents that came from where undo does not watch
     took_from_outside: bool = False  # it removed something outside the workspace that did not arrive as it was
     overwritten: dict[str, list[State]] = field(default_factory=dict)  # the last that others saved between calls
+    saves: dict[str, list[Transition]] = field(default_factory=dict)  # all that they did to a small file, for /commit
 
     undone: int = 0  # when the whole of it was undone, or 0
     rewound: int = 0  # when a rewind undid it, or 0
@@ -72,6 +73,10 @@ class TaskRecord:
             self.paths[path] = Transition(first, change.after)
         return True
 
+    def knows_all_saves(self, path: str) -> bool:
+        """Whether `saves` tells the task's changes to a file from everyone else's."""
+        return set(self.overwritten.get(path, ())) <= {save.after for save in self.saves.get(path, ())}
+
     def lost_something(self) -> bool:
         """Whether it destroyed data that undo cannot put back."""
         remaining = {after.identity for _, after in self.paths.values() if after}
@@ -97,7 +102,8 @@ class TaskRecord:
         return self.unsure | arrivals | traces
 
     def blobs(self) -> set[str]:
-        states = [state for states in (*self.paths.values(), *self.overwritten.values()) for state in states]
+        saves = [save for saves in self.saves.values() for save in saves]
+        states = [state for states in (*self.paths.values(), *self.overwritten.values(), *saves) for state in states]
         return {state.content for state in states if state and state.is_blob} | self.arrived
 
 
@@ -156,6 +162,10 @@ def from_json(fields: Json) -> TaskRecord:
         fields[name] = set(fields.get(name, ()))
 
     fields["paths"] = changes_from_json(fields["paths"])
+    fields["saves"] = {
+        path: [Transition(*map(state_from_json, save)) for save in saves]
+        for path, saves in fields.get("saves", {}).items()
+    }
     overwritten = fields.pop("overwritten", {})
     task = TaskRecord(**fields)
     for path, versions in overwritten.items():

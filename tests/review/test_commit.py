@@ -84,10 +84,11 @@ def test_random_edits_on_both_sides_are_told_apart(agent, seed):
             wanted, staged = dict(working), dict(working)
 
         agent.ids.append(agent.begin())
-        with agent.call(command_request("edit")):
-            edit(agents_lines, "agent")
-        if chance.random() < 0.5:
-            edit(persons_lines, "person")
+        for _ in range(chance.randint(1, 2)):
+            with agent.call(command_request("edit")):
+                edit(agents_lines, "agent")
+            if chance.random() < 0.5:
+                edit(persons_lines, "person")
 
         if chance.random() < 0.6 or len(agent.ids) == 4:
             agent.commit()
@@ -129,10 +130,22 @@ def test_nothing_is_committed_if_lines_cannot_be_separated(agent, before, comman
     assert git("rev-parse", "HEAD") == head
 
 
-def test_a_file_that_the_person_saved_between_two_calls_is_not_the_agents(agent):
-    agent.does("sed -i s/1/agent/ a")
-    sh("sed -i s/5/mine/ a")
-    agent.run("sed -i s/9/agent/ a")
+def test_what_the_person_saved_between_two_calls_is_not_the_agents(agent):
+    agent.does("sed -i s/1/one/ a")
+    for theirs, ours in [("s/5/mine/", "s/9/nine/"), ("s/2/also/", "s/one/first/")]:
+        sh(f"sed -i {theirs} a")
+        agent.run(f"sed -i {ours} a")
+    agent.commit()
+    assert changed_lines("HEAD~", "HEAD") == ["-1", "+first", "-9", "+nine"]
+    assert changed_lines() == ["-2", "+also", "-5", "+mine"]
+
+
+def test_nothing_is_committed_after_more_saves_than_undo_keeps(agent, monkeypatch):
+    monkeypatch.setattr("agent_extras.undo.recorder.MOST_SAVES", 1)
+    agent.does("sed -i s/1/one/ a")
+    for line in (4, 6):
+        sh(f"sed -i s/{line}/mine/ a")
+        agent.run("echo agent >> a")
     with pytest.raises(UsageError, match="cannot be separated"):
         agent.commit()
 

@@ -7,7 +7,7 @@ import pytest
 from support.drive import make_repository, sh, tree
 from support.editor import Editor
 from support.standin import call, say, shell
-from support.undoing import Person, do, open_session
+from support.undoing import Driver, Person, do, open_session
 
 from agent import UsageError, text_of
 from agent_extras.session.keeping import walk_through
@@ -40,6 +40,16 @@ def test_undo_and_redo_go_between_the_start_and_what_was_kept(session):
     assert tree() == start
     session.redo()
     assert tree() == reviewed
+
+
+def test_what_the_person_saved_during_the_task_is_not_up_for_dropping(session):
+    driver = Driver()
+    driver.begin()
+    driver.run("sed -i 's/^1$/one/' a")
+    sh("sed -i 's/^3$/mine/' a")
+    driver.run("sed -i 's/^30$/thirty/' a")
+    driver.session.drop(driver.session.review())
+    assert words() == ["mine"]
 
 
 def test_the_model_is_told_what_was_dropped_but_no_secret(session):

@@ -1,5 +1,6 @@
 """What earlier releases stored can be undone and redone."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -66,6 +67,23 @@ def test_a_call_of_format_2_that_was_killed_can_be_undone():
         b'{"a": [33188, "78981922613b2afb6025042ff6bd878ac1994e85", null]}'
     )
     assert driver.undo().restored == ["a"]
+
+
+def test_a_list_of_added_folders_leads_to_their_records(monkeypatch):
+    sh("mkdir app lib; echo a > lib/a; echo b > lib/b")
+    monkeypatch.chdir("lib")
+    Driver().task("rm a b")  # which puts the contents into the store
+    install_record("undo-2.json")
+    sample = (ROOT / "tests/stored/added-1.jsonl").read_text().replace('"/project/lib"', json.dumps(os.getcwd()))
+
+    monkeypatch.chdir("../app")
+    store_folder().mkdir()
+    (store_folder() / "added.jsonl").write_text(sample + '\n{"version": 1, "ta')
+    assert Driver().undo().task == "old task"
+
+    (store_folder() / "added.jsonl").write_text('{"version": 2}')
+    with pytest.raises(UsageError, match="newer gemloop"):
+        Driver().undo()
 
 
 @pytest.mark.parametrize(
