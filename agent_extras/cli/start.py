@@ -4,7 +4,6 @@ import argparse
 import logging
 import os
 import sys
-from collections.abc import Collection
 from contextlib import ExitStack, nullcontext, redirect_stdout
 from typing import Protocol, cast
 
@@ -35,7 +34,9 @@ def make_app(argv: list[str], exit_stack: ExitStack) -> Startable:
         plugins.add_arguments(extras, parser)
 
     if "--doctor" in argv and parser.parse_intermixed_args(argv).doctor:
-        return make_doctor(parser, argv, without)
+        from agent_extras.cli.doctor import DoctorProgram
+
+        return DoctorProgram(parser, argv, without, extras)
 
     options = flags.parse(parser, argv, without)
     args = cast(argparse.Namespace, options)
@@ -58,13 +59,3 @@ def make_app(argv: list[str], exit_stack: ExitStack) -> Startable:
     with redirect_stdout(sys.stderr) if is_for_a_program else nullcontext():
         plugins.attach(extras, app)
     return app
-
-
-def make_doctor(parser: argparse.ArgumentParser, argv: list[str], without: Collection[str]) -> Startable:
-    """It must also run while config.toml is broken."""
-    from agent_extras.doctor.program import DoctorProgram
-
-    try:
-        return DoctorProgram(flags.parse(parser, argv, without), settings_error="")
-    except UsageError as error:
-        return DoctorProgram(flags.parse(parser, argv, {*without, "settings"}), str(error))

@@ -65,6 +65,10 @@ class Conversation:
         self.timeline.begin(task, self.tracker.state())
         self.write([task.to_record()])
 
+    def record_model(self, model: str, provider: str) -> None:
+        """For a history that begins before any task, and must not go to another provider either."""
+        self.write([{"type": "model", "model": model, "provider": provider}])
+
     def record(self, event: Event) -> None:
         if isinstance(event, ToolCall | ToolResult):
             self.latest_call = event.id

@@ -62,6 +62,8 @@ class Saved:
                 self.timeline.follow(record, Context(list(self.steps.values()), self.plan))
                 if record["type"] == "task":
                     self.provenance = after_task(record, self.provenance)
+            case "model":
+                self.provenance = after_task(record, self.provenance)
             case "usage":
                 self.counted_tokens = field(record, "input_tokens", int) + field(record, "output_tokens", int)
             case "text":  # all there is of the answer, if the task never came to its result

@@ -1,15 +1,22 @@
 """One line of the report."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from agent import explain
+
+# //token@, me:password@ and ?key=...
+IN_AN_ADDRESS = re.compile(r"(?:(?<=//)|[^\s'/:]+:(?!//))\S+(?=@)|(?<=\?)\w+=[^\s']*")
 
 
 class Diagnosis(NamedTuple):
     status: Literal["ok", "note", "FAIL"]  # a note is about something that gemloop can do without
     subject: str
     text: str
+
+    def without_secrets(self, redact: Callable[[str], str]) -> "Diagnosis":
+        return self._replace(text=IN_AN_ADDRESS.sub("[removed]", redact(self.text)))
 
 
 Diagnoses = Iterator[Diagnosis]

@@ -11,15 +11,13 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from agent import Model, UsageError, __version__
+from agent import UsageError, __version__
 from agent_extras.doctor.findings import Diagnoses, Diagnosis, attempt
 from agent_extras.folders import settings_folder, workspace_folder
 from agent_extras.instructions import read_personal, read_project
 from agent_extras.mcp_servers import configured_servers
 from agent_extras.receipt import own_prices
 from agent_extras.sandbox import Sandbox, run_preview
-from agent_extras.session.resuming import provider_of
-from agent_extras.settings.keys import origin_of
 from agent_extras.settings.options import Options
 from agent_extras.settings.other_agents import unused_files
 from agent_extras.skills import find_skills
@@ -61,13 +59,6 @@ def settings_files() -> str:
     folder = settings_folder()
     files = sorted([*folder.glob("*"), *folder.glob("extras/*.py")])
     return f"{folder}: {', '.join(file.relative_to(folder).as_posix() for file in files) or 'no files'}"
-
-
-def describe_key(model: Model, root: Path) -> str:
-    model.check()
-    name, file = origin_of(model.key, root, saved=True)
-    key = f"the key is {name} from {file or 'the environment'}" if name else "no key is needed or set"
-    return f"{model.name} on {provider_of(model)}; {key}"
 
 
 def instructions(root: Path, options: Options, warnings: list[str]) -> Iterator[str]:

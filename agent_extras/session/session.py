@@ -22,7 +22,7 @@ from agent_extras.commands.output import tidy
 from agent_extras.commands.registry import stop_jobs
 from agent_extras.conversations import Resumed, list_saved
 from agent_extras.conversations.loading import CHARACTERS_PER_TOKEN
-from agent_extras.conversations.provenance import Provenance
+from agent_extras.conversations.provenance import SOME_GEMINI, Provenance
 from agent_extras.events import Events
 from agent_extras.mcp_servers import Servers, configured_servers, given_servers
 from agent_extras.session import keeping, rewinding
@@ -44,6 +44,7 @@ from agent_extras.undo.added_folders import WorkspaceUndo
 from tools import Image, Json, Request, Tool, Workspace
 
 if TYPE_CHECKING:  # slow to import
+    from agent_extras.doctor.findings import Diagnosis
     from agent_extras.review.committing import Commit, PendingCommit
     from agent_extras.review.hunks import Dropped, Hunk
     from agent_extras.sandbox import Preview
@@ -303,6 +304,8 @@ class Session:
         `attend` starts it on a terminal, and returns when it is over.
         """
         self.get_ready()
+        if not self.agent.history:
+            self.conversation.record_model(self.agent.model.name, provider_of(self.agent.model))
         try:
             workspace = self.agent.workspace
             run = attend(command, workspace) if attend else PatientJob(command, workspace, None, math.inf)
@@ -338,6 +341,13 @@ class Session:
         self.get_ready()
         workspace = self.agent.workspace
         return run_preview(request.command, workspace.root, workspace.cancelled, added=self.control.added_folders)
+
+    def doctor(self) -> list[Diagnosis]:
+        """The lines of --doctor about this machine and workspace. Nothing is sent."""
+        from agent_extras.doctor.machine import check_machine
+
+        found = check_machine(self.agent.workspace.root, self.options)
+        return [diagnosis.without_secrets(self.shared.redact) for diagnosis in found]
 
     # Jobs
 
@@ -469,8 +479,9 @@ class Session:
         if held and not awaited:
             before = (agent.model.name, provider_of(agent.model))
             agent.model = model_for(held, agent.model, options, may_move, None if self.started else make)
-            if (now := (agent.model.name, provider_of(agent.model))) != before:
-                self.warn(f"The conversation goes on with {' on '.join(now)}.")
+            name, provider = agent.model.name, provider_of(agent.model)
+            if (name, provider) != before or held.provider not in (provider, SOME_GEMINI):
+                self.warn(f"The conversation goes on with {name} on {provider}.")
         agent.awaited_provider = awaited
 
     def compact(self, words: str = "") -> list[Event]:

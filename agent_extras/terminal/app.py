@@ -22,6 +22,7 @@ from agent_extras.app import SessionApp, split_command
 from agent_extras.commands.background import uses_background
 from agent_extras.conversations.listing import SHORT_ID
 from agent_extras.events import STOPS, Events
+from agent_extras.session.opening import what_was_loaded
 from agent_extras.session.session import Session
 from agent_extras.session.slash import CUSTOM, Response
 from agent_extras.settings.options import Options
@@ -114,6 +115,8 @@ class TerminalApp(SessionApp):
         self.expand_command()
         with interruptible_stdin():
             task = self.read_task()
+        if not args.json and (loaded := what_was_loaded(self.session, self.commands)):
+            self.terminal.say(f"Loaded: {' · '.join(loaded)}")
         return STOPS.get(self.perform(task).stop, STOPS["error"])[0]
 
     def expand_command(self) -> None:

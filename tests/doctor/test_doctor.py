@@ -5,10 +5,9 @@ import pytest
 from support.drive import cli, write_setting
 from support.standin import call, error, say
 
+from agent_extras import Session
 from agent_extras.doctor.live import check_live
-from agent_extras.doctor.machine import check_machine
 from agent_extras.models.gemini.models import DirectGemini
-from agent_extras.settings.options import Options
 
 READ = call("read_file", path="note.txt")
 
@@ -37,16 +36,29 @@ def test_the_report_names_the_keys_file_sends_nothing_and_leaves_nothing(api, mo
 def test_each_fault_gets_its_line_and_the_rest_still_runs():
     write_setting("config.toml", "modle = 1")
     write_setting("mcp.json", '{"s": {"command": "no-such-program"}}')
+    write_setting("extras/broken.py", "1 / 0")
     done = cli("--doctor")
     assert done.returncode == 1
     failed = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("FAIL")]
-    assert failed == ["servers", "config.toml", "model"]
+    assert failed == ["servers", "extras", "config.toml", "model"]
 
 
-def test_an_undo_that_cannot_store_anything_fails(work, home, monkeypatch):
+def test_a_mistyped_address_is_shown_without_its_secrets():
+    report = cli("--doctor", "--base-url", "me:hunter2@localhost/v1?key=hunter2", "-m", "qwen").stdout
+    assert "localhost/v1" in report
+    assert "hunter2" not in report
+
+
+def test_a_short_key_that_the_server_quotes_is_removed(api, monkeypatch):
+    monkeypatch.setenv("LLM_API_KEY", "sk-1234")
+    api.play(error(401, "invalid_api_key", "Unknown key: sk-1234"))
+    assert "Unknown key: [key removed]" in cli("--doctor", "--yes", "--base-url", f"{api.url}/v1", "-m", "qwen").stdout
+
+
+def test_an_undo_that_cannot_store_anything_fails(home, monkeypatch):
     (home / "state").write_text("a file")
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
-    assert statuses(check_machine(work, Options()))["undo"] == "FAIL"
+    assert statuses(Session().doctor())["undo"] == "FAIL"
 
 
 def test_after_a_yes_four_requests_try_the_model(api):

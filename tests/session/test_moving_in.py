@@ -57,9 +57,9 @@ def test_a_snippet_never_runs_without_the_usual_yes(api, options, stop):
     assert not Path("made").exists()
 
 
-def test_a_one_shot_runs_the_snippets_of_a_command_that_is_given_no_words(api):
+def test_a_one_shot_says_what_is_loaded_and_runs_the_snippets_of_a_command_without_words(api):
     write_command("go", "!`touch made` for $ARGUMENTS")
-    cli("--yes", "--direct", "/go")
+    assert "Loaded: 1 command" in cli("--yes", "--direct", "/go").stderr
     assert Path("made").exists()
 
 

@@ -47,6 +47,19 @@ def test_a_plain_continue_stays_with_the_local_model_whatever_the_settings_say(a
     assert (api.requests, local.requests[-1].body["model"]) == ([], "qwen")
 
 
+def test_the_output_of_an_own_command_stays_local_though_no_task_followed(api, local):
+    with Session(base_url=f"{local.url}/v1", model="qwen") as session:
+        session.run_own_command("echo Private.")
+    talk(continue_=True)
+    assert api.requests == []
+    assert "Private." in local.requests[0].text
+
+
+def test_a_move_is_announced(api, local):
+    session = Session(resume=held_locally(local), model="gemini-4-neon")
+    assert "gemini-4-neon on gemini" in next(session.control.take_notices()).text
+
+
 def test_a_model_that_is_named_alone_is_one_of_the_same_provider(api, local):
     talk(resume=held_locally(local), model="gemma3")
     assert (api.requests, local.requests[-1].body["model"]) == ([], "gemma3")
