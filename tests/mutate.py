@@ -415,6 +415,130 @@ TABLE = r"""
 - return is_system and all(
 + return all(
 ? core/test_copy.py reading_command
+
+# agent_extras/undo/tasks.py
+- (*self.paths.values(), *self.overwritten.values())
++ self.paths.values()
+? undo/test_recovering.py user_saved_is_not_pruned
+
+- return self.unsure | arrivals | traces
++ return arrivals | traces
+? undo/test_undo_under_failure.py later_work_stays
+
+- return self.unsure | arrivals | traces
++ return self.unsure | traces
+? undo/test_undo_under_failure.py last_trace
+
+- if self.took_from_outside or self.arrived - remaining:
++ if self.took_from_outside:
+? undo/test_undo_under_failure.py last_trace
+
+- if os.path.isabs(path) or ".." in path.split("/"):
++ if os.path.isabs(path):
+? undo/test_stored_records.py cannot_be_read
+
+# agent_extras/undo/pruning.py
+- if is_due and not ledger.has_running_calls() and
++ if is_due and
+? undo/test_recovering.py another_sessions_call
+
+-  | ledger.trash.prune()
++  | set()
+? undo/test_recovering.py outlasts
+
+- ledger.index.file.unlink(missing_ok=True)  #
++ pass  #
+? undo/test_restoring.py learn_of_a_pruning
+
+- os.utime(store.folder)
++ pass
+? undo/test_restoring.py used_again
+
+# agent_extras/undo/snapshots.py
+- if not self.has_settled(stamps[path]):
++ if False:
+? undo/test_looking.py one_tick
+
+- tick = SECOND // 20 if changed_at % SECOND else COARSEST_TICK
++ tick = SECOND // 20
+? undo/test_looking.py one_tick
+
+- self.forget_damaged_copies()
++ pass
+? undo/test_looking.py power_cut
+
+- if not is_edited and (unread :=
++ if (unread :=
+? undo/test_restoring.py whatever_the_size
+
+# agent_extras/undo/states.py
+- "st_mtime_ns", "st_ctime_ns"
++ "st_mtime_ns", "st_mtime_ns"
+? undo/test_looking.py keeps_the_size
+
+# agent_extras/undo/store.py
+- if blob_id(data) == blob:
++ if True:
+? undo/test_undo_under_failure.py replacement_is_at_hand
+
+# agent_extras/undo/restoring.py
+- if is_behind_link(file):
++ if False:
+? undo/test_undo_under_failure.py through_a_link
+
+- if not expected or not holds(self.root / path, expected):
++ if not expected:
+? undo/test_undo_under_failure.py users_own_changes
+
+- if path in self.only_copies or expected.content in self.homeless:
++ if path in self.only_copies:
+? undo/test_undo_under_failure.py through_a_link replacement_is_at_hand
+
+- if path not in self.kept or self.exists(self.kept[path]):
++ if path not in self.kept:
+? undo/test_undo_under_failure.py tried_again
+
+- self.trash.add(path, expected, self.cause)
++ pass
+? undo/test_recovering.py outlasts
+
+# agent_extras/undo/history.py
+- return [Outcome(action, "failed", notes=[STILL_RUNNING])]
++ pass
+? undo/test_restoring.py undo/test_several_sessions.py overlap running
+
+- if task.last_undone_at == latest > tasks[0].order]
++ if task.last_undone_at == latest > 0]
+? undo/test_restoring.py new_task_ends_redo
+
+# agent_extras/undo/reversing.py
+- or path.startswith(place + "/") for
++ or path.startswith(place) for
+? undo/test_restoring.py longer_names
+
+# agent_extras/undo/recorder.py
+- Coverage(complete=not trouble, at_risk
++ Coverage(complete=not start.trouble, at_risk
+? undo/test_undo_under_failure.py no_content_to_store
+
+- if adopts_deletions and not changes[path].after:
++ if adopts_deletions:
+? undo/test_undo_under_failure.py tasks_server
+
+# agent_extras/undo/scan.py
+- if rules.excluded or not rules.ignores(
++ if not rules.ignores(
+? undo/test_restoring.py named_build
+
+# agent_extras/undo/side_files.py
+- if self.current_stamps() != self.stamps:
++ if False:
+? undo/test_databases.py last_moment
+
+# agent_extras/undo/recovering.py
+- if target in copies or target in steps else target
++ if target in steps else target
+? undo/test_recovering.py further_recovery
 """
 
 

@@ -15,6 +15,7 @@ from support.undoing import Driver, command_request, fresh, said, store_folder
 
 from agent_extras.undo import databases, open_files, side_files, snapshots
 from agent_extras.undo.states import blob_id
+from agent_extras.undo.trash import Trash
 
 sees_open_files = pytest.mark.skipif(sys.platform == "win32", reason="Windows does not tell who has a file open")
 
@@ -76,6 +77,14 @@ def test_a_server_that_the_system_does_not_show_is_noticed_by_its_lock(driver, m
     with Server():
         in_a_command(driver, delete_users)
         assert "in use by another process" in driver.undo().skipped["dev.db"]
+
+
+def test_a_write_at_the_last_moment_stops_the_undo(driver, monkeypatch):
+    make_database()
+    in_a_command(driver, delete_users)
+    monkeypatch.setattr(Trash, "add", lambda *_: query("CREATE TABLE late (a)"))
+    assert driver.undo().status == "failed"
+    assert count("late") == 0
 
 
 def test_a_redo_that_finds_the_database_in_use_can_be_repeated(driver):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.drive import make_repository, needs, sh, tree
 from support.standin import call, calls
-from support.undoing import Driver, command_request, do, edit_request, fresh, open_session, said, store_folder
+from support.undoing import Driver, command_request, do, edit_request, fresh, no_room, open_session, said, store_folder
 
 from agent import UsageError
 from agent_extras.undo import diff_lines, pruning, scan, snapshots
@@ -103,6 +103,26 @@ def test_only_what_can_be_rebuilt_is_left_out(driver):
     assert fields["not_undoable"] == [".venv/", "dist/", "node_modules/"] and not driver.warnings
     assert set(driver.undo().skipped) == {".venv", "dist", "node_modules"}
     assert sh("cat build/tracked.py app/main.py") == "source\nmine\n"
+
+
+def test_a_folder_named_build_is_covered_inside_an_ignored_one(driver):
+    sh("mkdir -p uploads/build; echo precious > uploads/build/a; echo uploads > .gitignore")
+    driver.task("rm uploads/build/a")
+    assert driver.undo().restored == ["uploads/build/a"]
+
+
+def test_an_edit_is_covered_whatever_the_size_of_its_file(driver, monkeypatch):
+    monkeypatch.setattr(snapshots, "FILE_BYTES", 3)
+    Path("a").write_text("precious")
+    driver.begin()
+    driver.write("a", "replaced")
+    driver.undo()
+    assert Path("a").read_text() == "precious"
+
+
+def test_a_path_does_not_stand_for_longer_names_that_begin_with_it(driver):
+    driver.task("echo a > app; echo b > app.py")
+    assert driver.undo("app").restored == ["app"]
 
 
 def test_an_edit_is_covered_even_in_a_folder_that_is_left_out(driver):
@@ -318,6 +338,26 @@ def test_old_tasks_are_pruned_and_no_session_relies_on_what_went(driver, monkeyp
     other.task("rm a")
     assert [driver.undo().status for _ in range(4)] == ["done", "done", "done", "nothing"]
     assert sh("cat a f") == "precious\nversion 9"
+
+
+def test_a_store_that_is_used_again_does_not_count_as_abandoned(driver):
+    driver.task(call("write_file", path="a", content="a"))
+    os.utime(store_folder(), (0, time.time() - 100 * 86400))
+    driver.task(call("write_file", path="b", content="b"))
+    assert [driver.undo().restored for _ in range(2)] == [["b"], ["a"]]
+
+
+def test_others_learn_of_a_pruning_although_the_index_cannot_be_saved(monkeypatch):
+    monkeypatch.setattr(snapshots.Capture, "has_settled", lambda self, status: True)
+    ours, theirs = fresh().ledger, fresh().ledger
+    ours.look()
+    Path("a").write_text("precious")
+    theirs.look()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(snapshots, "write_whole", lambda file, data: no_room())
+        pruning.drop_unused_contents(ours)
+    assert theirs.store.read(theirs.look().states["a"].content) == b"precious"
 
 
 def test_a_long_reply_writes_in_proportion_to_its_calls(monkeypatch):

@@ -12,7 +12,9 @@ from support.standin import call, calls
 from support.undoing import (
     Driver,
     command_request,
+    contents,
     die,
+    edit_request,
     failing_after,
     full_disk,
     in_a_child,
@@ -23,7 +25,7 @@ from support.undoing import (
 
 from agent import UsageError
 from agent_extras.receipt import receipt_lines
-from agent_extras.undo import restoring, snapshots
+from agent_extras.undo import disk, restoring, snapshots
 
 
 @pytest.fixture
@@ -156,6 +158,14 @@ def test_what_a_background_process_deletes_is_reported_and_comes_back(driver, ho
     assert driver.undo().restored == ["src/a"]
 
 
+def test_what_is_saved_between_calls_is_not_put_down_to_the_tasks_server(driver):
+    driver.begin()
+    driver.run("touch started; true &")
+    Path("notes").write_text("the user's")
+    driver.run("true")
+    assert driver.undo().restored == ["started"]
+
+
 def after_the_deletion(home):
     """A reply that the model gives only once the process in the background has done its work."""
 
@@ -243,6 +253,26 @@ def test_a_full_disk_is_known_before_the_question_and_leaves_nothing_behind(driv
 
     driver.task("rm a b c")
     assert driver.undo().restored == ["a", "b", "c"]
+
+
+def test_it_is_known_even_if_there_is_no_content_to_store(driver):
+    driver.begin()
+    with full_disk():
+        coverage = driver.recording.prepare(edit_request("new"))
+    assert not coverage.complete
+
+
+def test_a_kept_file_is_not_replaced_when_an_undo_is_tried_again(driver, monkeypatch):
+    sh("echo original > a")
+    driver.task("echo changed > a")
+    sh("echo first > a")
+    with monkeypatch.context() as patch:
+        patch.setattr(disk, "replace", lambda draft, file: no_room())
+        assert driver.undo().status == "failed"
+
+    sh("echo second > a")
+    driver.undo()
+    assert contents() == {b"original\n", b"first\n", b"second\n"}
 
 
 def test_a_store_that_cannot_be_written_is_named_before_each_tasks_question(driver, home):
