@@ -10,6 +10,7 @@ from typing import Any
 
 import pydantic
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from pydantic_core import SchemaError, SchemaValidator
 
 from agent_extras.optional import require
 from tools import Json, scrub
@@ -69,11 +70,19 @@ def adapted(draft: Any, prefers_javascript: bool) -> Any:
 @cache
 def matcher_for(pattern: str, prefers_javascript: bool) -> Callable[[str], object]:
     r"""Each dialect has syntax of its own. Where both take a pattern they may still differ: is é a \w?"""
-    dialects = [python_matcher, javascript_matcher]
+    dialects = [pydantic_matcher, python_matcher, javascript_matcher]
     for dialect in reversed(dialects) if prefers_javascript else dialects:
         if matcher := dialect(pattern):
             return matcher
     raise ValueError(f"{pattern} is not a regular expression")
+
+
+def pydantic_matcher(pattern: str) -> Callable[[str], object] | None:
+    """Its dialect is Rust's, which has [[:alpha:]] and no lookahead."""
+    with suppress(SchemaError):
+        fits = SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python
+        return lambda text: fits(scrub(text))
+    return None
 
 
 def python_matcher(pattern: str) -> Callable[[str], object] | None:

@@ -85,6 +85,8 @@ def test_formats_are_checked():
         ({"format": "uuid4"}, "9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d", "9b1deb4d-3b7d-1bad-9bdd-2b0d7b3dcb6d"),
         ({"pattern": r"^(?<major>\d+)$"}, "12", "12\n"),
         ({"pattern": r"^\p{L}+$"}, "é", "1"),
+        ({"pattern": r"^[[:alpha:]]+\z"}, "abc", "a1"),
+        ({"pattern": r"^(?!x)\w+$"}, "José", "José\n"),
         ({"pattern": r"^[\w-.]+$"}, "a-b.c", "a b"),
         ({"pattern": r"^(?P<name>\w+)$"}, "José", "José\n"),
         ({"$schema": DRAFT, "pattern": r"^\w+$"}, "Jose", "José"),
