@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from pathlib import Path
 
 from agent_extras.commands.hidden_failures import PASSED, Finding
 from agent_extras.undo import TaskChanges
@@ -16,7 +17,7 @@ class Receipt:
         self.mutex = threading.Lock()
         self.runs: dict[str, Json] = {}  # each command's last, in the order of those last runs
         self.failed_commands: list[str] = []
-        self.failed_edits: set[str] = set()
+        self.failed_edits: dict[str, tuple[Path, object]] = {}  # by path, the file and its version at that time
         self.last_command = 0.0
         self.spent = 0.0
         self.price_is_known = True
@@ -32,14 +33,14 @@ class Receipt:
             if by_model and exit_code != 0:
                 self.failed_commands.append(command)
 
-    def add_failed_edit(self, path: str) -> None:
+    def add_failed_edit(self, path: str, file: Path) -> None:
         with self.mutex:
-            self.failed_edits.add(os.path.normpath(path))
+            self.failed_edits[os.path.normpath(path)] = file, version_of(file)
 
     def add_edit(self, path: str) -> None:
         """An edit that worked, and so makes up for an earlier failure on that file."""
         with self.mutex:
-            self.failed_edits.discard(os.path.normpath(path))
+            self.failed_edits.pop(os.path.normpath(path), None)
 
     def add_cost(self, usd: float | None) -> None:
         """None stands for a request whose price is unknown, which makes the sum unknown."""
@@ -54,10 +55,12 @@ class Receipt:
     def fields(self, changes: TaskChanges | None) -> Json:
         """Without `changes`, nothing is said about files."""
         with self.mutex:
+            # A script may have done what an edit could not, as for an Office file.
+            unchanged = [path for path, (file, version) in self.failed_edits.items() if version_of(file) == version]
             fields: Json = {
                 "commands": list(self.runs.values()),
                 "failed_commands": list(self.failed_commands),
-                "failed_edits": sorted(self.failed_edits),
+                "failed_edits": sorted(unchanged),
                 "cost_usd": self.cost,
             }
             if changes is None:
@@ -65,6 +68,14 @@ class Receipt:
 
             changed_later = bool(self.runs and changes.changes) and changes.last_change > self.last_command
             return file_fields(changes) | {"changed_after_last_command": changed_later} | fields
+
+
+def version_of(file: Path) -> object:
+    try:
+        status = file.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_mtime_ns, status.st_size
 
 
 def doubts(exit_code: int | None, finding: Finding) -> Json:

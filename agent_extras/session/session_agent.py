@@ -471,7 +471,10 @@ class SessionAgent(Agent):
 
         if call.name in EDIT_TOOLS and not record.refused:
             path = str(call.arguments.get("path"))
-            (receipt.add_failed_edit if failed else receipt.add_edit)(path)
+            if failed:
+                receipt.add_failed_edit(path, self.workspace.root / path)
+            else:
+                receipt.add_edit(path)
         elif job := self.job_tools.take_reported():
             if job.exit_code is not None and job.has_own_exit_code and not job.stopped:
                 receipt.add_command(job.command, job.exit_code, last_finding(job.run.command, self.workspace))

@@ -55,6 +55,11 @@ def test_an_edit_that_failed_is_named_unless_a_later_one_worked(driver):
     assert receipt_lines(fields) == ["edited a +1 -1", "could not edit b, missing"]
 
 
+def test_a_file_that_a_command_made_after_all_is_no_failed_edit(driver):
+    refused = [call("write_file", path=path, content="Report") for path in ("a.docx", "b.docx")]
+    assert driver.task(*refused, call("run_command", command="echo made > a.docx"))["failed_edits"] == ["b.docx"]
+
+
 def test_a_check_counts_as_the_last_command():
     session = open_session(check="test -e fixed")
     fields = do(session, "fix", "false", call("write_file", path="fixed", content=""))
