@@ -14,10 +14,11 @@ SECONDS = 25  # so that the process ends before it is stopped, and can say what 
 MOST_NAMES = 20
 MOST_LINES = 10_000  # more than a result can hold
 
-# A few PDFs in a large tree must not slow down every search of its code.
-FILES_OF_A_TREE = 100
-FILES_FOR_EACH_DOCUMENT = 10
-SECONDS_IN_A_TREE = 1
+# A few PDFs in a repository must not slow down every search of its code.
+CODE_FILES_FOR_EACH_DOCUMENT = 5
+SECONDS_AMONG_CODE = 1
+MUCH_CODE = 100  # files
+NOT_CODE = (".txt", ".md", ".csv", ".eml", ".msg", ".jpg", ".jpeg", ".png", ".heic", ".tif", ".mp3", ".mp4", ".mov")
 
 NOT_REACHED = "Documents not searched, or not to the end, for lack of time. Narrow the path or glob to them"
 UNREADABLE = "Documents that could not be searched. read_file says why"
@@ -34,7 +35,7 @@ class DocumentSearch:
         self.matches = matches
         self.deadline = time.monotonic() + SECONDS
         self.files: list[str] = []
-        self.other_files = 0
+        self.code_files = 0
         self.left_out: dict[str, list[str]] = defaultdict(list)  # names, by cause
 
     def others(self, files: Iterable[str], is_document: Callable[[str], bool]) -> Iterator[str]:
@@ -42,12 +43,13 @@ class DocumentSearch:
             if is_document(file):
                 self.files.append(file)
             else:
-                self.other_files += 1
+                self.code_files += not file[-5:].lower().endswith(NOT_CODE)
                 yield file
 
     def results(self, found_any: bool) -> Iterator[str]:
-        if self.other_files >= max(FILES_OF_A_TREE, len(self.files) * FILES_FOR_EACH_DOCUMENT):
-            self.deadline = min(self.deadline, time.monotonic() + (0 if found_any else SECONDS_IN_A_TREE))
+        if self.code_files > CODE_FILES_FOR_EACH_DOCUMENT * len(self.files):
+            allowed = 0 if found_any and self.code_files >= MUCH_CODE else SECONDS_AMONG_CODE
+            self.deadline = min(self.deadline, time.monotonic() + allowed)
 
         # The smallest first, so that one huge file does not cost all the others.
         sizes = {file: os.path.getsize(file) for file in self.files if os.path.exists(file)}

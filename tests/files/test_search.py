@@ -210,6 +210,15 @@ def test_a_few_documents_do_not_hold_up_a_search_of_code():
     assert search("Total", glob="*.pdf") == "a.pdf (page 1):1: Total\n"
 
 
+@pytest.mark.parametrize(("suffix", "count", "is_searched"), [("JPG", 200, True), ("py", 5, True), ("py", 6, False)])
+def test_only_code_shortens_the_time_for_documents(monkeypatch, suffix, count, is_searched):
+    write({"a.pdf": pdf("Total")})
+    monkeypatch.setattr(search_documents, "SECONDS_AMONG_CODE", 0)
+    documents = search_documents.DocumentSearch(str, lambda name, lines: [name])
+    list(documents.others(["a.pdf", *[f"b.{suffix}"] * count], lambda file: file == "a.pdf"))
+    assert bool(list(documents.results(found_any=True))) == is_searched
+
+
 def test_a_slow_document_is_given_up_at_the_deadline(monkeypatch):
     write({"a.pdf": pdf("Total"), "b.pdf": pdf("Total, and more")})
     release = threading.Event()
