@@ -13,7 +13,8 @@ from tools import ToolError
 MOST_COLUMNS = 16_384  # as in Excel
 ROW_CHARACTERS = 10_000_000  # a small file can repeat one long text in every column
 
-WHOLE_DATE = re.compile(r"(?i)(?=.*d)(?=.*y)(\[\$-[^]]*\]|[dmyhs\W]|AM/PM)*")  # a format such as dd/mm/yyyy
+WHOLE_DATE = re.compile(r"(?i)(?=.*d)(?=.*y)([dmyhs\W]|AM/PM)*")  # a format such as dd/mm/yyyy
+ONLY_A_LANGUAGE = re.compile(r"\[\$-[^]]*\]")  # such as [$-407], for which xlfmt would write a dollar sign
 
 
 def require_number_formats() -> None:
@@ -24,6 +25,7 @@ def require_number_formats() -> None:
 def value_text(value: float | str, code: str, from_1904: bool = False) -> str:
     """A value under a number format, such as `7.5%` or `€3.33 (=3.333)`."""
     exact = value if isinstance(value, str) else f"{value:.15g}"  # as precise as Excel is, so 0.1 + 0.2 is 0.3
+    code = ONLY_A_LANGUAGE.sub("", code)
     if code.lower() in ("general", "@", ""):
         return exact
 

@@ -23,6 +23,7 @@ FORMATTING = re.compile(
 FILE_NAME = re.compile(r"image\d*\.\w+")  # which libraries give as a picture's description
 PRIVATE_SIGN = re.compile("[\uf000-\uf0ff]")
 SHAPES = ("sp", "wsp", "cxnSp", "grpSp", "pic", "graphicFrame", "inline", "anchor")
+BULLETS = ("buNone", "buAutoNum", "buChar", "buBlip")
 NUMBER_STYLES = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
 NUMBER_FORMS = {"ParenBoth": "({}) ", "ParenR": "{}) ", "Plain": "{} "}
 
@@ -63,7 +64,7 @@ class DrawingText:
             case "txBody":
                 return self.numbered_paragraphs(element)
             case "p":
-                text = self.joined(element).replace("~~~~", "")
+                text = self.joined(element)
                 return f"{text}\n" if text.strip() else ""
             case "tr":
                 return table_row(map(self.joined, element.iterfind("tc"))) + "\n"
@@ -92,6 +93,8 @@ class DrawingText:
         formats = []
         if value_at(run, "rPr", "noStrike", "strike") != "noStrike":
             formats.append("struck")
+        if run.find("rPr/highlight") is not None:
+            formats.append("highlighted")
         if rise := float(value_at(run, "rPr", "0", "baseline").removesuffix("%")):
             formats.append("superscript" if rise > 0 else "subscript")
 
@@ -106,14 +109,16 @@ class DrawingText:
             if not (text := self.text_of(paragraph)):
                 continue
             level = min(int(value_at(paragraph, "pPr", "0", "lvl")), 8)
-            scheme = value_at(paragraph, "pPr/buAutoNum", "", "type")
+            settings = [*paragraph.iterfind("pPr"), *body.iterfind(f"lstStyle/lvl{level + 1}pPr")]
+            nearest = next((one for one in settings if any(entry.tag in BULLETS for entry in one)), Element("pPr"))
+            scheme = value_at(nearest, "buAutoNum", "", "type")
             counts = {above: counts[above] for above in counts if above < level or (above == level and scheme)}
             if scheme:
-                counts[level] = counts.get(level, int(value_at(paragraph, "pPr/buAutoNum", "1", "startAt")) - 1) + 1
+                counts[level] = counts.get(level, int(value_at(nearest, "buAutoNum", "1", "startAt")) - 1) + 1
                 form = next((form for end, form in NUMBER_FORMS.items() if scheme.endswith(end)), "{}. ")
                 text = form.format(numeral(counts[level], NUMBER_STYLES.get(scheme[:7], "1"))) + text
-            elif letter := value_at(paragraph, "pPr/buChar", "", "char"):
-                text = f"{bullet(letter, value_at(paragraph, 'pPr/buFont', '', 'typeface'))} {text}"
+            elif letter := value_at(nearest, "buChar", "", "char"):
+                text = f"{bullet(letter, value_at(nearest, 'buFont', '', 'typeface'))} {text}"
             lines.append("  " * level + text)
         return "".join(lines)
 

@@ -22,7 +22,7 @@ LAYOUT = re.compile(
 STATED_ROWS = re.compile(rb'dimension ref="\w+:[A-Z]+(\d+)"')
 ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2})_")  # such as _x000D_
 OLD_CONTROL = re.compile(rb'ObjectType="(?!Note)(\w+)"')
-HEADER_CODE = re.compile(r'&(?:"[^"]*"|K\w{6}|\d+|[A-Z])')  # such as &C for the centre
+HEADER_CODE = re.compile(r'&(?:(&)|"[^"]*"|K\w{6}|\d+|[A-Z])')  # such as &C for the centre, and && for &
 
 
 def excel_lines(package: Package, main_part: str) -> Iterator[str]:
@@ -75,6 +75,8 @@ class Workbook:
         for index, style in enumerate(styles.iterfind("cellXfs/*")):
             font = fonts.get(style.get("fontId", ""), Element("font"))
             formats = [value_at(font, "vertAlign"), "struck" * is_on(font.find("strike"))]
+            if style.get("fillId", "0") == "0" and value_at(font, "color", "", "rgb").upper().endswith("FFFFFF"):
+                formats.append("white")
             self.styles[str(index)] = codes.get(style.get("numFmtId", ""), ""), value_at(font, "name"), formats
 
     def cell_text(self, cell: Element) -> str:
@@ -133,7 +135,8 @@ class Sheet:
         for element in self.book.package.stream(self.part, CONTAINERS):
             if element.tag == "row":
                 number = int(element.get("r", number + 1))
-                yield from sheet_row(number, self.cells_of(element), is_set(element, "hidden"), self.hidden_columns)
+                is_hidden = is_set(element, "hidden") or float(element.get("ht", 1)) == 0
+                yield from sheet_row(number, self.cells_of(element), is_hidden, self.hidden_columns)
             elif element.tag not in CONTAINERS and not LAYOUT.fullmatch(element.tag):
                 yield from filter(None, self.lines_beside_rows(element))
         yield from (f"At {place}: {text}" for place, text in self.comments.items())
@@ -162,7 +165,7 @@ class Sheet:
                     address = "#".join(filter(None, [self.parts.target(link), link.get("location")]))
                     yield labelled(f"Link at {link.get('ref')}", address)
             case "headerFooter":
-                texts = (HEADER_CODE.sub(" ", edge.text or "").strip() for edge in element)
+                texts = (HEADER_CODE.sub(lambda code: code[1] or " ", edge.text or "").strip() for edge in element)
                 yield from (labelled("Printed header or footer", text) for text in texts if text)
             case "drawing":
                 part = self.parts.target(element)

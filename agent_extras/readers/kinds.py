@@ -10,6 +10,7 @@ from typing import BinaryIO
 from agent import UsageError
 from agent_extras.cancelling import interruptibly
 from agent_extras.readers import images, notebook_edits, notebooks, pdfs
+from agent_extras.readers.marks import rejoined
 from agent_extras.readers.source import Source, page_of, script_advice, short_lines
 from tools import PAGE_LINES, Change, Failure, ToolError
 
@@ -85,7 +86,8 @@ def office_lines(source: Source) -> Iterator[str] | None:
     from agent_extras.readers import office
 
     source.stream.seek(0)
-    return office.archive_lines(source) if source.stream.read(4) == ZIP else office.compound_file_lines(source)
+    lines = office.archive_lines(source) if source.stream.read(4) == ZIP else office.compound_file_lines(source)
+    return map(rejoined, lines) if lines else None
 
 
 def document_sections(stream: BinaryIO, name: str) -> Iterator[tuple[str, Iterable[str]]]:

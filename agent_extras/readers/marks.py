@@ -1,8 +1,20 @@
 """How every reader marks what plain text cannot show, so that the model meets one notation."""
 
+import re
 from collections.abc import Collection
 
-FORMS = {"superscript": "^({})", "subscript": "_({})", "struck": "~~{}~~", "hidden": "[Hidden: {}]"}
+FORMS = {
+    "superscript": "^({})",
+    "subscript": "_({})",
+    "struck": "~~{}~~",
+    "highlighted": "[Highlighted: {}]",
+    "white": "[White text: {}]",  # which on a white page nobody sees
+    "hidden": "[Hidden: {}]",
+}
+SPLIT_MARK = re.compile(  # the same mark several times in a row, with its opening and its closing as groups
+    r"""(?x) ([\^_]\() [^()]* (\)) (?: \1 [^()]* \) )+
+    | (\[(?:Hidden|Highlighted|White\ text):\ ) [^][]* (\]) (?: \3 [^][]* \] )+"""
+)
 
 # These fonts draw a sign in place of a letter.
 SYMBOL_FONTS = {
@@ -21,6 +33,16 @@ def marked(text: str, formats: Collection[str]) -> str:
         if name in formats and text.strip():
             text = form.format(text)
     return text
+
+
+def rejoined(text: str) -> str:
+    """Programs split text into runs at will, but 10^(1)^(2) is not 10^(12)."""
+
+    def as_one(marks: re.Match[str]) -> str:
+        opening, closing = filter(None, marks.groups())
+        return marks[0].replace(closing + opening, "")
+
+    return SPLIT_MARK.sub(as_one, text.replace("~~~~", ""))
 
 
 def in_font(text: str, font: str) -> str:
@@ -47,7 +69,7 @@ def labelled(label: str, text: str) -> str:
 
 
 def proposed(change: str, author: str | None, text: str = "") -> str:
-    return labelled(f"Proposed {change}{by(author)}", text)
+    return with_spaces_of(text, labelled(f"Proposed {change}{by(author)}", text))
 
 
 def comment(author: str | None, text: str, subject: str = "") -> str:
@@ -61,7 +83,12 @@ def by(author: str | None) -> str:
 
 
 def linked(text: str, address: str) -> str:
-    return f"[{text.strip()}]({address})" if address else text
+    return with_spaces_of(text, f"[{text.strip()}]({address})") if address else text
+
+
+def with_spaces_of(text: str, mark: str) -> str:
+    """The spaces at its ends keep a text apart from its neighbours."""
+    return " " * text.startswith(" ") + mark + " " * text.endswith(" ")
 
 
 def tick_box(is_ticked: bool) -> str:

@@ -28,6 +28,7 @@ from agent_extras.readers.source import table_row
 
 SHEET_CONTAINERS = {"document-content", "body", "spreadsheet", "table", "table-rows", "table-columns"}
 SHEET_CONTAINERS |= {"table-header-rows", "table-header-columns", "table-row-group", "table-column-group"}
+PLAIN = ("#ffffff", "transparent")  # backgrounds
 STORED_VALUE = re.compile(r"((boolean|string|date|time)-)?value")
 FORMATTING = re.compile(
     r"[\w-]+-(decls|source|settings|mark(-start|-end)?|geometry)|bookmark[\w-]*|table-columns?|scripts"
@@ -120,6 +121,8 @@ class OpenText:
         applies = {
             "subscript" if position.startswith(("sub", "-")) else "superscript": position not in ("0%", "0"),
             "struck": settings.get("text-line-through-style", "none") != "none",
+            "white": element.tag == "span" and settings.get("color") == "#ffffff",
+            "highlighted": element.tag == "span" and settings.get("background-color", "#ffffff") not in PLAIN,
             "hidden": settings.get("display") in ("none", "false") or settings.get("visibility") == "hidden",
         }
         return [name for name in applies if applies[name]] + ["hidden"] * (element.get("display") == "none")
@@ -228,7 +231,7 @@ class OpenText:
     def cells_of(self, row: Element) -> dict[int, str]:
         cells, column = {}, 1
         for cell in row:
-            text = self.inner_text(cell).strip() or stored_value(cell)
+            text = self.inner_text(cell).strip() or marked(stored_value(cell), ["hidden"] if len(cell) else [])
             if cell.get("formula"):
                 self.package.left_out["formulas behind results"] += 1
             if (moment := cell.get("date-value")) and moment != text:
@@ -266,7 +269,7 @@ class OpenText:
         for description in chart.iterfind(".//table-cell/g"):  # the address of the cells that a figure came from
             description.clear()
         kind = chart.get("class", "").removeprefix("chart:")
-        return f"[Chart: {kind}]\n{''.join(map(self.text_of, words))}[End of chart]\n"
+        return f"[Chart: {kind}, without number formats]\n{''.join(map(self.text_of, words))}[End of chart]\n"
 
 
 def field_text(field: Element) -> str:

@@ -161,7 +161,7 @@ def value_at(element: Element, path: str, default: str = "", attribute: str = "v
 
 def is_on(setting: Element | None) -> bool:
     """A setting such as <strike/> is on unless it says otherwise."""
-    return setting is not None and setting.get("val") not in ("0", "false", "off")
+    return setting is not None and setting.get("val") not in ("0", "false", "off", "none")
 
 
 def is_set(element: Element, attribute: str) -> bool:

@@ -3,14 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from agent_extras.readers.marks import by, comment, labelled, marked, tick_box
+from agent_extras.readers.marks import by, comment, labelled, marked, rejoined, tick_box
 from agent_extras.readers.source import not_shown
 
 PAINTING = {b"S", b"s", b"f", b"f*", b"B", b"B*", b"b", b"b*", b"sh"}
 INVISIBLE = 3  # a mode of drawing text
+MOST_RULES = 500  # each is compared with all the text; a page with more is a drawing
 NO_TEXT = "[No text."
 
 
@@ -19,6 +21,13 @@ class Fragment:
     text: str
     baseline: float
     size: float
+    left: float
+
+    def is_crossed_by(self, left: float, right: float, height: float) -> bool:
+        """pypdf gives no widths, so the line must begin with the text, and be about as long."""
+        most_width = self.size * len(self.text.strip())
+        fits = abs(left - self.left) < 1 and 0.25 * most_width < right - left < 0.8 * most_width
+        return fits and 0.15 * self.size < height - self.baseline < 0.45 * self.size
 
 
 class PageText:
@@ -27,10 +36,13 @@ class PageText:
         self.fragments: list[Fragment] = []
         self.left_out: Counter[str] = Counter()
         self.has_invisible_text = False
+        self.pen = [0.0, 0.0]
+        self.rules: list[tuple[float, float, float]] = []  # level lines: left, right and height
 
     def lines(self) -> Iterator[str]:
         text = self.page.extract_text(visitor_text=self.note_text, visitor_operand_before=self.note_operator)
-        yield self.with_powers(text).strip() or f"{NO_TEXT} It may be a scan: `pdftoppm` makes a picture of it.]"
+        text = rejoined(self.with_marks(text)).strip()
+        yield text or f"{NO_TEXT} It may be a scan: `pdftoppm` makes a picture of it.]"
         if self.has_invisible_text:
             yield "[Some of this text is invisible on the page, as that of a scan is.]"
         for reference in self.page.annotations or ():
@@ -41,22 +53,35 @@ class PageText:
     def note_text(self, text: str, page_matrix: list[float], matrix: list[float], _: object, size: float) -> None:
         from pypdf import mult
 
-        _, _, slant, height, _, baseline = mult(matrix, page_matrix)
+        _, _, slant, height, left, baseline = mult(matrix, page_matrix)
         if text:
-            self.fragments.append(Fragment(text, baseline, size * math.hypot(slant, height)))
+            self.fragments.append(Fragment(text, baseline, size * math.hypot(slant, height), left))
 
-    def note_operator(self, operator: bytes, operands: Any, *_: object) -> None:
-        if operator in (b"Do", b"INLINE IMAGE"):
+    def note_operator(self, operator: bytes, operands: Any, matrix: list[float], *_: object) -> None:
+        if operator in (b"m", b"l", b"re"):
+            with suppress(ValueError, TypeError):  # a flawed drawing must not cost the text
+                self.note_path(operator, [float(number) for number in operands], matrix)
+        elif operator in (b"Do", b"INLINE IMAGE"):
             self.left_out["pictures or figures"] += 1
         elif operator in PAINTING:
             self.left_out["drawn lines and shapes"] += 1
         elif operator == b"Tr" and operands == [INVISIBLE]:
             self.has_invisible_text = True
 
-    def with_powers(self, text: str) -> str:
+    def note_path(self, operator: bytes, numbers: list[float], matrix: list[float]) -> None:
+        """Text is struck out by a level line or a thin rectangle, which is all that the file knows of it."""
+        from pypdf import mult
+
+        x, y, width, height = [*numbers, 0, 0][:4]
+        start = mult([1, 0, 0, 1, x, y], matrix)[4:] if operator == b"re" else self.pen
+        self.pen = mult([1, 0, 0, 1, x + width, y + height], matrix)[4:]
+        if operator != b"m" and abs(start[1] - self.pen[1]) < 1.5 and abs(start[0] - self.pen[0]) > 3:
+            self.rules.append((min(start[0], self.pen[0]), max(start[0], self.pen[0]), (start[1] + self.pen[1]) / 2))
+
+    def with_marks(self, text: str) -> str:
         """A power or an index is only smaller type, a little off the line."""
         pieces, position = [], 0
-        line = Fragment("", 0, 0)
+        line = Fragment("", 0, 0, 0)
         for fragment in self.fragments:
             words = fragment.text.strip()
             start = text.find(words, position)
@@ -67,7 +92,8 @@ class PageText:
             if fragment.size < 0.85 * line.size and 0.08 * line.size < abs(rise) < 0.6 * line.size:
                 pieces += [text[position:start].strip(), marked(words, ["superscript" if rise > 0 else "subscript"])]
             else:
-                pieces += [text[position:start], words]
+                is_struck = any(fragment.is_crossed_by(*rule) for rule in self.rules[:MOST_RULES])
+                pieces += [text[position:start], labelled("Struck out, all or most", words) if is_struck else words]
                 line = fragment
             position = start + len(words)
         return "".join(pieces) + text[position:]

@@ -15,6 +15,8 @@ from agent_extras.readers.word_styles import WordStyles, formats_of
 CHARACTERS = {"tab": "\t", "ptab": "\t", "cr": "\n", "noBreakHyphen": "-"}
 CHANGES = {"ins": "insertion", "del": "deletion", "moveTo": "move to here", "moveFrom": "move from here"}
 BOOKKEEPING = re.compile(r"\w+Range(Start|End)|(bookmark|perm)(Start|End)|proofErr|background")
+OTHER_CHANGES = re.compile(r"\w+Change|cell(Ins|Del|Merge)")
+POWER = re.compile(r"[-−]?\d{1,2}")
 LINK_FIELD = re.compile(r'\s*HYPERLINK\s+"?([^"\\\s][^"]*)')
 MOST_OPEN_COMMENTS = 50  # each copies the text
 MOST_COLUMNS = 63  # as in Word
@@ -50,11 +52,20 @@ def word_lines(package: Package, main_part: str) -> Iterator[str]:
     body = WordText(package, main_part, styles, annotations)
     yield from filter(None, (body.text_of(block).rstrip() for block in document.iterfind("body/*")))
 
+    unused = unused_headers(main, document)
     for kind in ("header", "footer", "footnotes", "endnotes"):
         for part in main.related(kind):
             if text := WordText(package, part, styles, annotations).joined(package.xml(part)).strip():
-                yield f"\n[{kind.capitalize()}]\n{text}"
+                yield f"\n[{kind.capitalize()}{' (hidden)' * (part in unused)}]\n{text}"
     yield from annotations.comments.values()
+    package.left_out.update("proposed changes of format" for it in document.iter() if OTHER_CHANGES.fullmatch(it.tag))
+
+
+def unused_headers(main: DrawingText, document: Element) -> set[str]:
+    """Word keeps the header and footer of first or even pages when they are turned off."""
+    switches = {"first": document.find(".//titlePg"), "even": main.related_xml("settings").find("evenAndOddHeaders")}
+    kinds = [kind for kind in switches if not is_on(switches[kind])]
+    return {main.target(entry) for entry in document.iterfind(".//sectPr/*") if entry.get("type") in kinds}
 
 
 def commented_texts(document: Element) -> dict[str, str]:
@@ -129,7 +140,7 @@ class WordText(DrawingText):
     def paragraph_text(self, paragraph: Element) -> str:
         chain = self.styles.with_styles(paragraph, "pPr/pStyle")
         mark = self.styles.mark_of(chain)
-        text = marked(self.joined(paragraph).replace("~~~~", ""), formats_of(chain[1:]))
+        text = marked(self.joined(paragraph), formats_of(chain[1:]))
         return f"{mark}{text.rstrip()}\n" if text.strip() or re.search(r"\w", mark) else ""
 
     def styled_run_text(self, run: Element) -> str:
@@ -138,6 +149,10 @@ class WordText(DrawingText):
         formats = formats_of(self.styles.with_styles(run, "rPr/rStyle"))
         if text.startswith("[^"):  # a note's sign is raised, and is no power
             return text
+        if POWER.fullmatch(text) and re.match(r"[4-9]|\d\d", value_at(run, "rPr/position")):  # in half points
+            formats.append("superscript")
+        if (change := run.find("rPr/rPrChange")) is not None and formats_of([change]) != formats_of([run]):
+            return proposed("change of format", change.get("author"), marked(text, formats))
         return marked(text, formats)
 
     def cells_of(self, row: Element) -> Iterator[str]:

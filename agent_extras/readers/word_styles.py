@@ -87,5 +87,7 @@ def formats_of(chain: list[Element]) -> list[str]:
     """Those that change what a run means. The nearest setting wins."""
     settings = {setting.tag: setting for element in reversed(chain) for setting in element.iterfind("rPr/*")}
     formats = [settings["vertAlign"].get("val", "")] if "vertAlign" in settings else []
-    names = {"strike": "struck", "dstrike": "struck", "vanish": "hidden"}
+    names = {"strike": "struck", "dstrike": "struck", "vanish": "hidden", "highlight": "highlighted"}
+    if "color" in settings and settings["color"].get("val", "").upper() == "FFFFFF":
+        formats.append("white")
     return formats + [name for tag, name in names.items() if is_on(settings.get(tag))]

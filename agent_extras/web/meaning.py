@@ -9,12 +9,14 @@ from agent_extras.readers.equations import mathml_equation
 from agent_extras.readers.marks import FORMS, drop_down, labelled, numeral, tick_box
 
 TAG_FORMS = {"sup": FORMS["superscript"], "sub": FORMS["subscript"], "strike": FORMS["struck"], "ins": "[Inserted: {}]"}
-TAG_FORMS |= {"rt": "({})", "button": "{} ", "option": "{} "}
+TAG_FORMS |= {"rt": "({})", "button": "{} ", "option": "{} ", "mark": FORMS["highlighted"]}
 STYLE_FORMS = {
     re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden"): FORMS["hidden"],
     re.compile(r"line-through"): FORMS["struck"],
 }
 EMBEDDED = ("iframe", "frame", "object", "embed", "canvas", "audio", "svg")
+# markdownify would run the words of these into the next.
+BLOCKS = ("summary", "details", "dialog", "nav", "header", "footer", "aside", "address", "legend", "textarea", "center")
 MOST_DEPTH = 100
 
 
@@ -43,11 +45,14 @@ def spell_out(page: Any) -> Counter[str]:
                     before, _, after = form.partition("{}")
                     holder.insert(0, before)
                     holder.append(after)
+        if tag.name in BLOCKS:
+            tag.name = "div"
     return left_out
 
 
 def forms_of(tag: Any) -> list[str]:
-    style = "display:none" if tag.has_attr("hidden") else tag.get("style", "").lower()
+    is_hidden = tag.has_attr("hidden") or (tag.name == "dialog" and not tag.has_attr("open"))
+    style = "display:none" if is_hidden else tag.get("style", "").lower()
     forms = [form for pattern, form in STYLE_FORMS.items() if pattern.search(style)]
     if tag.name in TAG_FORMS and not (tag.name == "sup" and tag.find("a")):  # a raised link is a footnote
         forms.append(TAG_FORMS[tag.name])

@@ -75,6 +75,16 @@ def math(tag, **parts):
             f"<w:del w:author='Ann'><w:r><w:delText>30</w:delText></w:r></w:del><w:ins w:author='Ann'>{run(7)}</w:ins>",
             "[Proposed deletion by Ann: 30][Proposed insertion by Ann: 7]",
         ),
+        (run("a") + f"<w:del>{run(' b ')}</w:del>" + run("c"), "a [Proposed deletion: b] c"),
+        (run(10) + "".join(run(sign, "<w:vertAlign w:val='superscript'/>") for sign in "-12"), "10^(-12)"),
+        (run("a", "<w:vanish/>") + run(" b", "<w:vanish/>"), "[Hidden: a b]"),
+        (run("a", "<w:color w:val='FFFFFF'/>") + run("b", "<w:highlight w:val='none'/>"), "[White text: a]b"),
+        (run("a", "<w:highlight w:val='yellow'/>"), "[Highlighted: a]"),
+        (
+            run(9, "<w:strike/><w:rPrChange w:author='Bo'><w:rPr/></w:rPrChange>"),
+            "[Proposed change of format by Bo: ~~9~~]\n[Not shown: proposed changes of format (1)]",
+        ),
+        (run(10) + run(6, "<w:position w:val='8'/>"), "10^(6)"),
         (run("CO") + run(2, "<w:vertAlign w:val='subscript'/>"), "CO_(2)"),
         ("<w:r><w:sym w:font='Wingdings' w:char='F0FC'/></w:r>", "✓"),
         (run("ý!", "<w:rFonts w:ascii='Wingdings'/>"), "☒[Wingdings sign 33]"),
@@ -130,6 +140,15 @@ def test_a_style_can_hide_text():
     assert read_file("a.docx") == "[Hidden: secret]\n"
 
 
+@pytest.mark.parametrize(("is_used", "label"), [(True, "Header"), (False, "Header (hidden)")])
+def test_a_header_that_is_turned_off_is_marked(is_used, label):
+    document = docx.Document()
+    document.sections[0].first_page_header.paragraphs[0].text = "Draft"
+    document.sections[0].different_first_page_header_footer = is_used
+    document.save("a.docx")
+    assert read_file("a.docx") == f"\n[{label}]\nDraft\n"
+
+
 def test_smartart_is_an_outline():
     word("<w:r><w:drawing><x:relIds r:dm='art'/></w:drawing></w:r>")
     points = "".join(f"<pt modelId='{name}'><t><p><r><t>{name}</t></r></p></t></pt>" for name in ("Boss", "Clerk"))
@@ -150,6 +169,9 @@ def test_smartart_is_an_outline():
         (-1900, '"CHF" #,##0;("CHF" #,##0)', "(CHF 1,900)"),
         (-5, "0;[Red]0", "5 (=-5)"),
         (5000, "#,##0,", "5 (=5000)"),
+        (1234.5, "[$-407]#,##0.00", "1,234.50"),
+        (1234.5, "[$-1010409]General", "1234.5"),
+        (5, "[$$-409]0", "$5"),
         (42, "00000", "00042"),
         (42, ";;;", "[Hidden: 42]"),
         (46054, "dd/mm/yyyy", "2026-02-01"),
@@ -201,6 +223,22 @@ def test_a_workbooks_comment_and_chart_have_their_places():
     assert "At row 7: [Chart: pie]\n| Share | 900.456 |" in text
 
 
+def test_white_text_a_flat_row_and_a_footer():
+    book = openpyxl.Workbook()
+    book.active["A1"] = "key"
+    book.active["A1"].font = openpyxl.styles.Font(color="FFFFFF")
+    book.active.row_dimensions[1].height = 77
+    book.active.oddFooter.center.text = "R&&D"
+    book.save("a.xlsx")
+    text = rewritten("a.xlsx", ('ht="77"', 'ht="0"'))
+    assert text.endswith("1 (hidden) | [White text: key] |\n[Printed header or footer: R&D]\n")
+
+
+def test_an_opendocument_cell_whose_format_shows_nothing_is_marked():
+    Path("a.ods").write_bytes((SAMPLES / "prices.ods").read_bytes())
+    assert "1 | [Hidden: 0.075] |" in rewritten("a.ods", ("<text:p>7.5%</text:p>", "<text:p/>"))
+
+
 def test_an_unknown_feature_of_a_sheet_is_counted():
     office_file("a.xlsx", "Total")
     assert rewritten("a.xlsx", ("</sheetData>", "</sheetData><novelty/>")).endswith("[Not shown: <novelty> (1)]\n")
@@ -238,6 +276,18 @@ def test_a_slide_keeps_powers_equations_and_a_charts_figures():
 
     chart = "[Chart: line]\n|  | Q1 | Q2 | Q3 |\n| Growth | 10% |  | 25% |\n[End of chart]"
     assert read_file("a.pptx") == f"## Slide 1 (hidden)\n10^(6)\n(1)/(2)\n{chart}\n\n"
+
+
+def test_a_slide_has_the_numbers_that_its_layout_gives():
+    deck = pptx.Presentation()
+    layout = deck.slide_layouts[1]
+    level = parse_xml(f"<a:lvl1pPr {NAMESPACES}><a:buAutoNum type='alphaLcParenR'/></a:lvl1pPr>")
+    layout.placeholders[1].element.txBody.find("{*}lstStyle").append(level)
+    title, body = deck.slides.add_slide(layout).placeholders
+    title.text, body.text = "Steps", "Mix\nwell\nBake"
+    body.text_frame.paragraphs[1].level = 1
+    deck.save("a.pptx")
+    assert read_file("a.pptx") == "## Slide 1\nSteps\na) Mix\n  - well\nb) Bake\n\n"
 
 
 # Every format
@@ -364,6 +414,20 @@ def test_a_pdfs_text_keeps_a_power_and_counts_a_drawing():
     assert text_of_pdf(page) == "[Page 1]\n10^(6)\n[Not shown: drawn lines and shapes (1)]"
 
 
+@pytest.mark.parametrize(
+    ("line", "is_struck"),
+    [
+        ("72 {} m 115 {} l S", True),
+        ("72 {} 43 0.5 re f", True),
+        ("72 {} m 600 {} l S", False),
+        ("72 {} 43 9 re f", False),
+    ],
+)
+def test_a_pdfs_text_tells_of_a_line_through_words(line, is_struck):
+    page = pdf(f") Tj ET BT /F1 12 Tf 72 500 Td (Pay 307) Tj ET {line.format(504, 504)} BT (")
+    assert ("[Struck out, all or most: Pay 307]" in text_of_pdf(page)) == is_struck
+
+
 # Web pages
 
 
@@ -382,6 +446,7 @@ def test_a_pdfs_text_keeps_a_power_and_counts_a_drawing():
         ("<p hidden>a</p><p style='text-decoration: line-through'>b</p>", "[Hidden: a]\n\n~~b~~"),
         ("<input type=checkbox checked>Tea<input type=hidden value=x>", "☒ Tea"),
         ("<select><option>S</option><option selected>M</option></select>", "[Drop-down: M (choices: S, M)]"),
+        ("<details><summary>Fee</summary>5</details><dialog>Sent</dialog>", "Fee\n\n5\n\n[Hidden: Sent]"),
         ("<ol type=a start=2><li>x</li></ol>", "* b. x"),
         ("<iframe src=map></iframe>", "[iframe, not shown: https://example.com/map]"),
         ("a<svg></svg><price-tag></price-tag>", "a\n[Not shown: <price-tag> (1), drawings or icons (1)]"),
