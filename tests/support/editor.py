@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import socket
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import acp
@@ -14,6 +16,7 @@ from agent_extras.acp.server import serve
 from agent_extras.acp.wire import Wire
 from agent_extras.settings.options import Options
 from support.drive import start, wait_until
+from support.systems import WINDOWS
 
 SECONDS = 60
 
@@ -27,12 +30,14 @@ class Editor:
         self.answers = []  # each an option's ID, an exception, or None for no answer. When they run out: "no"
 
         ours, theirs = socket.socketpair()
+        incoming, outgoing = files_of(theirs)
         if flags is None:
-            self.agent = threading.Thread(target=serve_on, args=(theirs, Options(**options)), daemon=True)
+            arguments = (incoming, outgoing, Options(**options))
+            self.agent = threading.Thread(target=serve_on, args=arguments, daemon=True)
             self.agent.start()
         else:
-            with theirs:
-                self.agent = start("--acp", *flags, stdin=theirs.fileno(), stdout=theirs.fileno())
+            with incoming, outgoing:
+                self.agent = start("--acp", *flags, stdin=incoming, stdout=outgoing)
 
         self.loop = asyncio.new_event_loop()
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
@@ -137,6 +142,29 @@ class Editor:
                 schema.SessionNotification.model_validate(message["params"])
 
 
-def serve_on(connection, options):
-    with connection, open(connection.dup().detach(), "wb") as outgoing:
-        asyncio.run(serve(options, Wire(connection.makefile("rb"), outgoing)))
+def serve_on(incoming, outgoing, options):
+    with outgoing:
+        asyncio.run(serve(options, Wire(incoming, outgoing)))
+
+
+def files_of(connection):
+    """One to read it by, and one to write. On Windows a socket is no file, so threads join it to two pipes."""
+    if not WINDOWS:
+        return open(connection.dup().detach(), "rb"), open(connection.detach(), "wb")
+
+    (incoming, to_agent), (from_agent, outgoing) = os.pipe(), os.pipe()
+
+    def pass_in():
+        with open(to_agent, "wb", buffering=0) as pipe, suppress(OSError):
+            while data := connection.recv(65536):
+                pipe.write(data)
+
+    def pass_out():
+        with open(from_agent, "rb", buffering=0) as pipe, suppress(OSError):
+            while data := pipe.read(65536):
+                connection.sendall(data)
+            connection.shutdown(socket.SHUT_WR)
+
+    for work in (pass_in, pass_out):
+        threading.Thread(target=work, daemon=True).start()
+    return open(incoming, "rb"), open(outgoing, "wb")
