@@ -95,7 +95,7 @@ class PendingCommit:
         def entry_for(version: FileVersion | None) -> Entry | None:
             return self.git.entry_for(path, version, self.committed.get(path))
 
-        working = entry_for(version_at(self.git.top / path))
+        working = self.working(path)
         steps = [(change.head, entry_for(change.before), entry_for(change.after)) for change in history]
         base = pending = self.git.tree(history[0].head).get(path)
         is_tangled = False  # `pending` holds lines of the person's, which only their own commit can settle
@@ -115,6 +115,13 @@ class PendingCommit:
         if is_tangled and pending != base:
             raise Overlap
         return pending
+
+    def working(self, path: str) -> Entry | None:
+        file, version = self.git.top / path, None
+        if file.is_symlink() or file.is_file():
+            data = os.fsencode(os.readlink(file)) if file.is_symlink() else file.read_bytes()
+            version = FileVersion(file.lstat().st_mode, data)
+        return self.git.entry_for(path, version, self.committed.get(path))
 
     def still_standing(self, base: Entry | None, pending: Entry | None, working: Entry | None) -> Entry | None:
         """Without the edits that the person has since taken back. Raises Overlap if they have rewritten one."""
@@ -164,17 +171,21 @@ class PendingCommit:
             yield f"{kind} {path}\n" + ("" if b"\0" in old + new else unified_diff(old, new))
 
     def make(self, message: str) -> Commit:
-        self.git.commit(self.entries, message)
+        with_their_lines = self.git.commit(self.entries, message)
+        head = self.git.head()
+        old, new = self.committed, self.git.tree(head)
+        files = sorted({path for path, _ in old.items() ^ new.items()})
+        by_hooks = [path for path in files if new.get(path) != self.entries.get(path, old.get(path))]
+
+        # Many a formatter's hook ends with `git add`, which takes the whole working file.
+        if taken := [path for path in by_hooks if path in with_their_lines and new.get(path) == self.working(path)]:
+            self.git.run("update-ref", *(["HEAD", self.head] if self.head else ["-d", "HEAD"]), head)
+            raise UsageError(f"The commit was taken back: a hook added your own changes to it, in {some_of(taken)}.")
 
         # The index gains what HEAD has gained, so the difference between the two stays what the person staged.
-        head = self.git.head()
-        old, new, staged = self.committed, self.git.tree(head), self.git.staged()
-        files = sorted({path for path, _ in old.items() ^ new.items()})
         empty = self.git.store(b"")  # which is how the index holds a file after `git add --intent-to-add`
-        staged = {path: entry for path, entry in staged.items() if path in old or entry.id != empty}
+        staged = {path: entry for path, entry in self.git.staged().items() if path in old or entry.id != empty}
         self.git.stage({path: self.merged(old.get(path), staged.get(path), new.get(path), True) for path in files})
-
-        by_hooks = [path for path in files if new.get(path) != self.entries.get(path, old.get(path))]
         return Commit(head, message, files, self.left_out, by_hooks)
 
 
@@ -188,9 +199,3 @@ def recorded_changes(undo: WorkspaceUndo, task_ids: list[str]) -> Iterator[FileC
                 ends = [versions.before, *chain(*history.saves(task, path)), versions.after]
                 for before, after in zip(ends[::2], ends[1::2], strict=True):
                     yield FileChange(history.root / path, before, after, task.head, not task.knows_all_saves(path))
-
-
-def version_at(file: Path) -> FileVersion | None:
-    if file.is_symlink():
-        return FileVersion(file.lstat().st_mode, os.fsencode(os.readlink(file)))
-    return FileVersion(file.stat().st_mode, file.read_bytes()) if file.is_file() else None

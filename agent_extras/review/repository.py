@@ -94,12 +94,14 @@ class Repository:
         rows = "".join(f"{' '.join(entry or removed)}\t{path}\0" for path, entry in entries.items())
         self.run("update-index", "-z", "--index-info", given=os.fsencode(rows), index=index)
 
-    def commit(self, entries: Mapping[str, Entry | None], message: str) -> None:
-        """Commit HEAD with these entries, from an index of its own."""
+    def commit(self, entries: Mapping[str, Entry | None], message: str) -> set[str]:
+        """Commit HEAD with these entries, from an index of its own. Returns the working files that differed from it."""
         with tempfile.TemporaryDirectory() as folder:
             index, own_index = Path(folder, "index"), git_folder(self.top) / "index"
             if own_index.exists():  # its times spare git from reading every file, and it knows a sparse checkout
                 shutil.copy2(own_index, index)
             self.run("read-tree", *(["--reset", "HEAD"] if self.head() else ["--empty"]), index=index)
             self.stage(entries, index)
+            differing = self.run("ls-files", "-z", "--modified", "--others", "--exclude-standard", index=index)
             self.run("commit", "--quiet", "--file=-", given=message.encode(errors="replace"), index=index)
+        return set(os.fsdecode(differing).split("\0"))

@@ -227,6 +227,17 @@ def test_hooks_apply(agent):
     assert git("status", "--porcelain") == ""
 
 
+@pytest.mark.parametrize("persons_work", ["sed -i s/5/mine/ a", "echo mine > notes", "rm b"])
+def test_a_hook_cannot_add_the_persons_changes(agent, persons_work):
+    Path(".git/hooks/pre-commit").write_text("#!/bin/sh\ngit add --all\n")
+    sh(f"chmod +x .git/hooks/pre-commit; {persons_work}")
+    agent.does("sed -i s/1/agent/ a")
+    before = git("status", "--porcelain=v2", "--branch")
+    with pytest.raises(UsageError, match="a hook added your own changes"):
+        agent.commit()
+    assert git("status", "--porcelain=v2", "--branch") == before
+
+
 def test_signing_applies(agent):
     sh("git config commit.gpgSign true; git config gpg.program false")
     agent.does("echo new > c")

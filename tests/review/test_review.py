@@ -99,13 +99,16 @@ def test_a_skill_of_the_same_name_keeps_its_command():
 
 
 def test_in_an_editor(session, api):
-    api.play(shell(THREE_HUNKS), say("Edited."))
+    make_repository()
+    api.play(shell(THREE_HUNKS), say("Edited."), say("Name two numbers"))
     with closing(Editor(yes=True, direct=True)) as editor:
         editor.new()
         editor.prompt("edit")
-        editor.answers = ["no", "yes", "no"]
+        editor.answers = ["no", "yes", "no", "yes"]
         editor.prompt("/review")
+        editor.prompt("/commit")
     assert words() == ["one", "thirty"]
+    assert sh("git log -1 --format=%s; git status --porcelain") == "Name two numbers\n"
 
 
 def test_a_hunk_from_before_an_undo_is_not_dropped(session):
