@@ -5,10 +5,6 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from queue import Empty
-
-from agent_extras.cancelling import Helper
 
 SECONDS = 25  # so that the process ends before it is stopped, and can say what it left
 MOST_NAMES = 20
@@ -53,18 +49,20 @@ class DocumentSearch:
 
         # The smallest first, so that one huge file does not cost all the others.
         sizes = {file: os.path.getsize(file) for file in self.files if os.path.exists(file)}
-        reader = Helper(threading.Event())
         for file in sorted(sizes, key=sizes.__getitem__):
             found: list[str] = []
-            if (seconds := self.deadline - time.monotonic()) > 0:
-                reader.start(partial(self.search, file, found))
-            try:
-                cause = reader.wait(seconds)
-            except Empty:
-                cause, self.deadline = NOT_REACHED, 0
-            if cause:
+            if cause := self.search_in_time(file, found):
                 self.left_out[cause].append(self.name_of(file))
             yield from list(found)
+
+    def search_in_time(self, file: str, found: list[str]) -> str:
+        """A parser cannot be stopped, so it has a thread that can be left behind."""
+        causes = [NOT_REACHED]
+        if (seconds := self.deadline - time.monotonic()) > 0:
+            reader = threading.Thread(target=lambda: causes.append(self.search(file, found)), daemon=True)
+            reader.start()
+            reader.join(seconds)
+        return causes[-1]
 
     def search(self, file: str, found: list[str]) -> str:
         """Adds to `found` as it goes. Returns why some of the file was not searched, if so."""

@@ -228,6 +228,7 @@ def test_a_slow_document_is_given_up_at_the_deadline(monkeypatch):
         yield name
 
     monkeypatch.setattr(search_documents, "SECONDS", 0.3)
+    monkeypatch.setattr("agent_extras.cancelling.POLL_SECONDS", 60)  # on a busy machine, polls are no clock
     documents = search_documents.DocumentSearch(str, stall)
     documents.files += ["a.pdf", "b.pdf"]
     assert not list(documents.results(found_any=False))
