@@ -36,13 +36,13 @@ def marked(text: str, formats: Collection[str]) -> str:
 
 
 def rejoined(text: str) -> str:
-    """Programs split text into runs at will, but 10^(1)^(2) is not 10^(12)."""
+    """Programs split text into runs at will, but 10^(1)^(2) is not 10^(12). Nor may a soft hyphen split a word."""
 
     def as_one(marks: re.Match[str]) -> str:
         opening, closing = filter(None, marks.groups())
         return marks[0].replace(closing + opening, "")
 
-    return SPLIT_MARK.sub(as_one, text.replace("~~~~", ""))
+    return SPLIT_MARK.sub(as_one, text.replace("~~~~", "").replace("\N{SOFT HYPHEN}", ""))
 
 
 def in_font(text: str, font: str) -> str:

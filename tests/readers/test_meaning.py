@@ -85,6 +85,7 @@ def math(tag, **parts):
             "[Proposed change of format by Bo: ~~9~~]\n[Not shown: proposed changes of format (1)]",
         ),
         (run(10) + run(6, "<w:position w:val='8'/>"), "10^(6)"),
+        (run("co\N{SOFT HYPHEN}operate"), "cooperate"),
         (run("CO") + run(2, "<w:vertAlign w:val='subscript'/>"), "CO_(2)"),
         ("<w:r><w:sym w:font='Wingdings' w:char='F0FC'/></w:r>", "✓"),
         (run("ý!", "<w:rFonts w:ascii='Wingdings'/>"), "☒[Wingdings sign 33]"),
