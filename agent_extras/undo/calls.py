@@ -119,12 +119,18 @@ class Encoder:
     def __init__(self) -> None:
         self.base: States = {}
         self.line = b"{}"
+        self.last: tuple[States, bytes] | None = None
 
     def encode(self, states: States) -> bytes:
+        if self.last and self.last[0] is states:
+            return self.last[1]
+
         changes = differences(self.base, states)
         if len(changes) * 10 > len(states):
             self.base, self.line, changes = states, json.dumps(states, check_circular=False).encode(), {}
-        return self.line + b"\n" + json.dumps({path: after for path, (_, after) in changes.items()}).encode()
+        second_line = json.dumps({path: after for path, (_, after) in changes.items()}).encode()
+        self.last = (states, self.line + b"\n" + second_line)
+        return self.last[1]
 
 
 def others_calls(store: Store, own: list[Call]) -> list[str]:

@@ -15,7 +15,7 @@ def covers(root: Path, file: Path) -> bool:
 
 def at_risk(snapshot: Snapshot) -> list[str]:
     """Whole folders first, then files by size, then repositories. The workspace's own .git goes without saying."""
-    states = {path: state for path, state in snapshot.states.items() if state.left_out and state.is_irreplaceable}
+    states = {path: state for path, state in snapshot.left_out.items() if state.is_irreplaceable}
     states.pop(".git", None)
 
     def importance(path: str) -> tuple[bool, bool, int, str]:

@@ -141,6 +141,9 @@ class Recorder:
                 with self.ledger.opened():
                     is_locked.set()
                     self.finish(call, outside, ended, doubtful_from=ended_ns)
+                    if self.last_look:  # work out now what the next command would wait for
+                        self.encoder.encode(self.last_look.states)
+                        self.unwatched()
             finally:
                 is_locked.set()
 
@@ -232,7 +235,9 @@ class Recorder:
 
     def look_between_calls(self) -> Snapshot:
         look = self.ledger.look()
-        if self.last_look and not self.ledger.running:
+        if self.last_look and self.last_look.trouble == look.trouble and self.last_look.states == look.states:
+            look = self.last_look  # with all that has been worked out for it
+        elif self.last_look and not self.ledger.running:
             self.note_meanwhile(look.changes_since(self.last_look.states))
         self.remember(look)
         return look
@@ -268,10 +273,13 @@ class Recorder:
 
             changes = task_changes(self.ledger.store, self.task)
             changes.meanwhile = sorted(self.meanwhile)
-            changes.unwatched = unwatched_folders(self.last_look.states) if self.last_look else []
+            changes.unwatched = self.unwatched()
             changes.last_change = self.last_change
             tidy(self.ledger)
             return changes
+
+    def unwatched(self) -> list[str]:
+        return unwatched_folders(self.last_look.left_out) if self.last_look else []
 
     def note_background(self, background_running: bool) -> None:
         reasons = self.task.unknown - {IN_THE_BACKGROUND}

@@ -211,20 +211,22 @@ def return_what_was_kept(root: Path, task: TaskRecord, steps: dict[str, Step]) -
             continue
 
         before = steps[path].expected
+        twin = spellings.get(folded(path), path)  # the task may have changed the name's case
+        if twin not in steps or not is_one_file(root, path, twin):
+            twin = path
+
         if status := status_of(root / name):
             state = left_out_state(root / name, status, LeftOut.LARGE)  # so that it is moved back, and not copied
             steps[name] = Step(state, None)
-
-            twin = spellings.get(folded(path), path)  # the task may have changed the name's case
-            path = twin if twin in steps and is_one_file(root, path, twin) else path
-            steps[path] = Step(steps[path].expected, state)
+            steps[twin] = Step(steps[twin].expected, state)
 
             # "0" follows "/", so this slice has the paths below this one.
-            for inner in in_order[bisect_left(in_order, path + "/") : bisect_left(in_order, path + "0")]:
-                if os.path.lexists(root / (name + inner.removeprefix(path))):
+            for inner in in_order[bisect_left(in_order, twin + "/") : bisect_left(in_order, twin + "0")]:
+                if os.path.lexists(root / (name + inner.removeprefix(twin))):
                     steps.pop(inner, None)  # it comes back with its folder
         elif path in task.unfinished and before and os.path.lexists(root / path) and not holds(root / path, before):
             del steps[path]  # a redo that was cut short has moved it back already
+            steps.pop(twin, None)
 
 
 def outcome_of(

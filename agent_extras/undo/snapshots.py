@@ -48,6 +48,10 @@ class Snapshot:
     stamps: dict[str, Stamp]
     trouble: OSError | None = None  # why its new contents are not in the store
 
+    @functools.cached_property
+    def left_out(self) -> States:
+        return {path: state for path, state in self.states.items() if state.left_out}
+
     def changes_since(self, before: States) -> dict[str, Transition]:
         changes = differences(before, self.states)
         return {path: change for path, change in changes.items() if not self.was_only_downloaded(path, change.before)}

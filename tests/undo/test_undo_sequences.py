@@ -166,6 +166,11 @@ def files_of(found):
     return {path: entry for path, entry in found.items() if not stat.S_ISDIR(entry[0])}
 
 
+def in_any_spelling(found):
+    """Where the user has made a deleted name anew in another spelling, either spelling is right."""
+    return {folded(path): entry for path, entry in found.items()}
+
+
 def check_receipt(fields, before, after):
     old, new = files_of(before), files_of(after)
     different = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
@@ -220,10 +225,10 @@ def test_nothing_is_lost_among_large_files_arrivals_and_the_users_own_edits(seed
         assert precious <= contents()
         for path, (mode, content) in files_of(before).items():
             if len(content) <= LARGE and path in fields["changed_files"]:
-                assert tree()[path] == (mode, content)
+                assert in_any_spelling(tree())[folded(path)] == (mode, content)
 
         world.troubled(world.driver.redo)
-        assert files_of(tree()) == files_of(found)
+        assert in_any_spelling(files_of(tree())) == in_any_spelling(files_of(found))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
