@@ -102,6 +102,9 @@ class Restorer:
         self.attempt(self.set_mode, folders[::-1])  # last, since a folder's mode may forbid writing in it
         self.relock_folders()
         self.report.discarded -= self.placed
+        for path, twin in self.twins.items():
+            if path not in self.steps and twin in self.report.skipped:  # the two were merged, and share one outcome
+                self.report.skipped[path] = self.report.skipped[twin]
         return self.report
 
     def attempt(self, action: Callable[[str], None], paths: list[str]) -> None:
