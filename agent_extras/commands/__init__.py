@@ -1,11 +1,10 @@
 """The package's way to run a command: its output is logged and tidied, and it is ended politely."""
 
-from agent_extras.commands.job import SERVER_ADVICE, LoggedJob, last_finding, last_output, logs_of
+from agent_extras.commands.job import LoggedJob, last_finding, last_output, logs_of
 from agent_extras.commands.output import last_state, with_note
 from agent_extras.commands.processes import end_processes, is_running, stop_command
 
 __all__ = [
-    "SERVER_ADVICE",
     "LoggedJob",
     "end_processes",
     "is_running",

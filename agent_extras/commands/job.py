@@ -2,7 +2,6 @@
 
 import codecs
 import shutil
-import sys
 import tempfile
 import threading
 import time
@@ -22,14 +21,6 @@ from tools import PAGE_BYTES, Job, Launcher, Process, Workspace, scrub
 KEPT_BYTES = 2**20  # in memory, of each end of the output
 LOG_FOLDERS: weakref.WeakKeyDictionary[Workspace, Path] = weakref.WeakKeyDictionary()
 FINDINGS: weakref.WeakKeyDictionary[Workspace, dict[str, Finding]] = weakref.WeakKeyDictionary()
-
-BASH_ADVICE = "End a server's command with &."
-# PowerShell's own & makes a job, which dies with the shell that started it.
-POWERSHELL_ADVICE = (
-    "Start a server as in `(Start-Process -NoNewWindow -PassThru (Get-Process -Id $PID).Path "
-    "'-NoProfile -Command npm start').Id`, never with &, and stop it when you are done."
-)
-SERVER_ADVICE = POWERSHELL_ADVICE if sys.platform == "win32" else BASH_ADVICE
 
 
 class LoggedJob(Job):

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import tools
-from agent_extras.commands import SERVER_ADVICE
 from agent_extras.files.repositories import git_folder, read_control_file, repository_top
 from agent_extras.instructions.overview import overview
 
@@ -15,7 +14,7 @@ OLD_POWERSHELL = "This is Windows PowerShell 5.1, which has no && or ||. Write `
 
 def briefing(root: Path) -> str:
     """For the system instruction."""
-    commands = f"Each command starts afresh: cd and variables do not last. {SERVER_ADVICE}"
+    commands = "Each command starts afresh: cd and variables do not last."
     if tools.shell_argv("", root)[0].endswith("powershell.exe"):
         commands += f" {OLD_POWERSHELL}"
     return "\n".join([situation(root), *overview(root), commands])

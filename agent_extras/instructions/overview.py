@@ -8,7 +8,7 @@ from pathlib import Path
 from agent_extras.files.repositories import repository_top
 from agent_extras.programs import git
 
-LONGEST_LIST = 400  # characters
+LONGEST_LIST = 100  # bytes; every request pays for it
 GIT_SECONDS = 1  # a slow repository must not hold up the start
 RUNS_A_PROGRAM = re.compile(r"^(local|worktree)\t(filter\.|.*(promisor|partialclone))", re.MULTILINE)
 
@@ -18,7 +18,7 @@ def overview(root: Path) -> list[str]:
     if names := top_entries(root):
         lines.append(f"Top of the workspace: {as_list(names)}")
     if paths := uncommitted(root):
-        lines.append(f"Uncommitted work from before this session, not yours to revert unasked: {as_list(paths)}")
+        lines.append(f"Earlier uncommitted work, not yours to revert unasked: {as_list(paths)}")
     return lines
 
 
@@ -50,7 +50,7 @@ def as_list(names: list[str]) -> str:
     shown: list[str] = []
     for name in names:
         text = name if re.fullmatch(r"[\w./@+-]+", name) else json.dumps(name, ensure_ascii=False)
-        if sum(map(len, shown)) + len(shown) + len(text) > LONGEST_LIST:
+        if len(json.dumps(" ".join([*shown, text]))) > LONGEST_LIST:
             return " ".join([*shown, f"(and {len(names) - len(shown):,} more)"])
         shown.append(text)
     return " ".join(shown)

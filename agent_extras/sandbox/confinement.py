@@ -29,8 +29,8 @@ from tools import Tool, Workspace
 
 INSTRUCTION = """
 
-Commands run in a sandbox: no network, writes only in the workspace (not .git) and /tmp, the home folder hidden,
-and files with secrets look empty. A server's port can be reached from the user's localhost."""
+Commands run in a sandbox: no network or home folder, secret files look empty, writes only in /tmp and the workspace \
+(not .git). The user can reach its ports."""
 
 NO_NETWORK = "[It tried to reach the network, and the sandbox has none. If it needs that, use run_outside_sandbox.]"
 PORT_TAKEN = "[Outside the sandbox, another program has port {}, so a browser or fetch_url would reach that one.]"

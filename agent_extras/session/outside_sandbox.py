@@ -8,7 +8,7 @@ from tools import Launcher, Request, Workspace
 
 
 def run_outside_sandbox(command: str, timeout: float = 120, *, workspace: Workspace) -> str:
-    """Only for a command that run_command cannot do, as it needs the network or .git. The user is asked."""
+    """Only for a command that needs the network or .git."""
     tools.check_command(command, timeout)
     return tools.run_job(workspace.parts.job(command, workspace, unconfined(workspace)), timeout, workspace)
 

@@ -37,7 +37,7 @@ class Fetcher:
         self.latest: dict[str, Download | str] = {}  # one URL's content, so that its later pages fit its first
 
     def fetch_url(self, url: str, offset: int = 1, *, workspace: Workspace) -> object:
-        """Read a web page as Markdown, or a PDF or image, from line or page `offset`."""
+        """Read a web page, PDF or image, from line or page `offset`."""
         url = normalise(url)
         offset = max(offset, 1)
 

@@ -54,7 +54,7 @@ def search_tool(model: Gemini, report: Callable[[SearchReport], None]) -> Tool:
 
     @safe
     def web_search(query: str, *, workspace: Workspace) -> str:
-        """Search the web with Google. Gives a short answer and its sources."""
+        """Search the web with Google."""
         if not query.strip():
             raise ToolError("Give a query.")
 

@@ -11,11 +11,10 @@ import threading
 from pathlib import Path
 
 import pytest
-from support.drive import is_alive, needs, wait_until, written_pid
+from support.drive import is_alive, needs, written_pid
 from support.systems import posix_only
 
 from agent_extras import programs
-from agent_extras.commands.job import POWERSHELL_ADVICE
 from agent_extras.commands.powershell import powershell_argv
 from agent_extras.instructions.briefing import briefing
 from agent_extras.session.front_end import FrontEnd
@@ -64,20 +63,6 @@ def test_the_allow_flag_covers_a_plain_command(monkeypatch):
 
     commands = ["npm test", r"npm test -- tests\a.js", "npm test; del x", "npm install"]
     assert [permissions.approve(ask_to_run(workspace, command)) for command in commands] == [True, True, None, None]
-
-
-def test_a_server_that_is_started_as_advised_runs_on(powershell):
-    Path("serve.ps1").write_text("Set-Content pid $PID; while ($true) { 'beat'; Start-Sleep -Milliseconds 50 }")
-    command = re.search("`(.*)`", POWERSHELL_ADVICE)[1].replace("npm start", "./serve.ps1")
-    report = run_command(command, workspace=powershell)
-
-    server = written_pid("pid")
-    log = Path(re.search(r"read_file: (\S+)", report)[1])
-    assert report.startswith(f"Exit code 0\n{server}")
-    wait_until(lambda: log.read_text().count("beat") > 3)
-
-    powershell.close()
-    wait_until(lambda: not is_alive(server))
 
 
 @pytest.mark.parametrize(("ending", "code"), [(EXIT_7, 7), ("Get-Item missing", 1), ("exit 3", 3), ("throw 'no'", 1)])

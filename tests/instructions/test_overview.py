@@ -1,10 +1,13 @@
 import os
 from pathlib import Path
 
-from support.drive import make_repository, sh
-from support.systems import posix_only
+import pytest
+from support.drive import make_repository, needs, sh
+from support.standin import say
+from support.systems import linux_only, posix_only
 
 from agent import system_instruction
+from agent_extras import Session
 from agent_extras.instructions.overview import overview
 
 
@@ -25,7 +28,7 @@ def test_the_view_is_bounded(work):
     for number in range(1000):
         Path(f"file-{number:04}").touch()
     [line] = overview(work)
-    assert line.endswith("file-0039 (and 960 more)")
+    assert line.endswith("file-0008 (and 991 more)")
 
 
 @posix_only
@@ -35,3 +38,20 @@ def test_it_runs_nothing_that_the_repository_names(work):
     sh("git config filter.mine.clean 'touch sprung; cat'; echo new > a")
     overview(work)
     assert not os.path.exists("sprung")
+
+
+@linux_only
+@pytest.mark.parametrize("stem", ["a", "設計"])
+def test_the_first_request_is_short_with_every_tool_and_full_lists(api, stem):
+    needs("bwrap", "nsenter")
+    make_repository()
+    for number in range(200):
+        Path(f"{stem}{number}").touch()
+    api.play(say("Hello."))
+    with Session(sandbox=True, web_search=True, direct=True) as session:
+        list(session.run("Say hello."))
+
+    [request] = api.requests
+    assert {"start_job", "web_search", "run_outside_sandbox"} <= {tool["name"] for tool in request.body["tools"]}
+    assert request.text.count(" more)") == 2
+    assert request.size - len(os.getcwd()) < 4900 - 80  # which leaves room for a long path
