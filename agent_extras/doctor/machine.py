@@ -5,9 +5,8 @@ import platform
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from agent_extras.instructions import read_personal, read_project
 from agent_extras.mcp_servers import configured_servers
 from agent_extras.receipt import own_prices
 from agent_extras.sandbox import Sandbox, run_preview
+from agent_extras.settings.keys import Warn
 from agent_extras.settings.options import Options
 from agent_extras.settings.other_agents import unused_files
 from agent_extras.skills import find_skills
@@ -33,10 +33,9 @@ def check_machine(root: Path, options: Options) -> Diagnoses:
     yield Diagnosis("ok", "workspace", f"{root}, with the shell {shell_argv('', root)[0]}")
     yield attempt("settings", settings_files)
 
-    for subject, check in {"instructions": instructions, "skills": skills, "servers": servers}.items():
-        warnings: list[str] = []
-        yield attempt(subject, partial(listed, check(root, options, warnings)))
-        yield from (Diagnosis("note" if is_remark(warning) else "FAIL", subject, warning) for warning in warnings)
+    yield from listed("instructions", lambda warn: instructions(root, warn))
+    yield from listed("skills", lambda warn: (f"/{name}" for name in find_skills(Workspace(root), warn, own=True)))
+    yield from listed("servers", lambda warn: servers(root, options, warn))
     yield from (Diagnosis("note", "other agents", line) for line in unused_files(root))
 
     yield attempt("sandbox", lambda: try_sandbox(root), is_needed=options.sandbox)
@@ -44,8 +43,13 @@ def check_machine(root: Path, options: Options) -> Diagnoses:
     yield attempt("undo", lambda: try_undo(root))
 
 
-def listed(names: Iterator[str]) -> str:
-    return ", ".join(names) or "none"
+def listed(subject: str, find: Callable[[Warn], Iterator[str]]) -> Diagnoses:
+    """What is found, then a line for each thing that is left out."""
+    warnings: list[str] = []
+    yield attempt(subject, lambda: ", ".join(find(warnings.append)) or "none")
+    for warning in warnings:
+        is_remark = warning.startswith("MCP server ") and "not started" not in warning
+        yield Diagnosis("note" if is_remark else "FAIL", subject, warning)
 
 
 def version_of(library: str) -> str:
@@ -61,30 +65,22 @@ def settings_files() -> str:
     return f"{folder}: {', '.join(file.relative_to(folder).as_posix() for file in files) or 'no files'}"
 
 
-def instructions(root: Path, options: Options, warnings: list[str]) -> Iterator[str]:
+def instructions(root: Path, warn: Warn) -> Iterator[str]:
     for found in (read_personal(), read_project(root)):
-        warnings += found.warnings
+        for warning in found.warnings:
+            warn(warning)
         yield from map(str, found.texts)
 
 
-def skills(root: Path, options: Options, warnings: list[str]) -> Iterator[str]:
-    for name in find_skills(Workspace(root), warnings.append, own=True):
-        yield f"/{name}"
-
-
-def servers(root: Path, options: Options, warnings: list[str]) -> Iterator[str]:
+def servers(root: Path, options: Options, warn: Warn) -> Iterator[str]:
     """Only names are shown, since arguments and addresses may hold tokens."""
     files = [Path(file) for file in options.mcp_config]
-    for name, entry in configured_servers(root, files, True, warnings.append, lambda *question: True).items():
+    for name, entry in configured_servers(root, files, True, warn, lambda *question: True).items():
         program = "" if entry.get("url") else entry["command"]
         is_relative = "cwd" in entry and os.path.dirname(program)  # to a folder that is the server's own
         if program and not is_relative and not shutil.which(program, path=entry.get("env", {}).get("PATH")):
-            warnings.append(f"MCP server {name}: not started. Its program is not found. Install it, or give its path.")
+            warn(f"MCP server {name}: not started. Its program is not found. Install it, or give its path.")
         yield name
-
-
-def is_remark(warning: str) -> bool:
-    return warning.startswith("MCP server ") and "not started" not in warning
 
 
 @contextmanager

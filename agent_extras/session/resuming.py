@@ -20,7 +20,7 @@ def model_for(
     """`model` is the present one, and `make` makes another if that is still possible. Raises UsageError."""
     if isinstance(options.model, Model):  # a program has chosen it
         return model
-    if is_same_provider(held, model, options):
+    if is_same_provider(held, model):
         if held.model and not options.names("model"):
             model.name = held.model
         return model
@@ -47,11 +47,10 @@ def is_local(provider: str) -> bool:
     return "://" in provider and urlsplit(provider).hostname in THIS_MACHINE
 
 
-def is_same_provider(held: Provenance, model: Model, options: Options) -> bool:
+def is_same_provider(held: Provenance, model: Model) -> bool:
     provider = provider_of(model)
-    if held.provider == SOME_ENDPOINT:
-        is_likely = is_local(provider) or ("://" in provider and options.names("base_url"))
-        return is_likely and model.name == held.model
+    if held.provider == SOME_ENDPOINT:  # a guess is safe only if nothing leaves the machine
+        return is_local(provider) and model.name == held.model
     return held.provider == provider or (held.provider == SOME_GEMINI and isinstance(model, Gemini))
 
 

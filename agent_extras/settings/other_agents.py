@@ -14,7 +14,7 @@ COMMANDS = (".claude/commands", ".codex/prompts", ".gemini/commands")
 
 
 def unused_files(root: Path) -> list[str]:
-    """A line on each, with how to take it over. A kind of which the user has their own here is left out."""
+    """A line on each, with how to take it over, unless that is done."""
     kinds = [
         (INSTRUCTIONS, settings_folder() / "AGENTS.md", "write the line @~/{name} in {ours}"),
         (SKILLS, Path(os.path.expanduser("~/.agents/skills")), "copy or link it to {ours}"),
@@ -24,11 +24,20 @@ def unused_files(root: Path) -> list[str]:
         f"Found ~/{name}, which is not sent to the model. To use it, {advice.format(name=name, ours=ours)}"
         for names, ours, advice in kinds
         for name in names
-        if os.path.exists(os.path.expanduser(f"~/{name}")) and not os.path.exists(ours)
+        if os.path.exists(os.path.expanduser(f"~/{name}")) and not is_taken_over(f"~/{name}", ours)
     ]
     if os.path.exists(local := root / "CLAUDE.local.md"):
         lines.append(f"Found {local}, which is sent to the model only if the project's instructions import it.")
     return lines
+
+
+def is_taken_over(theirs: str, ours: Path) -> bool:
+    """By a link or an import."""
+    if os.path.realpath(os.path.expanduser(theirs)) == os.path.realpath(ours):
+        return True
+    with suppress(UsageError):
+        return f"@{theirs}" in read_text(ours)
+    return False
 
 
 def newly_found(root: Path) -> list[str]:

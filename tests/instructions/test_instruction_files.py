@@ -95,3 +95,9 @@ def test_instructions_that_link_out_of_the_repository_are_named_and_not_read(wor
     instructions = read_project(work)
     assert names(instructions) == []
     assert "CLAUDE.md is not read" in instructions.warnings[0]
+
+
+def test_personal_files_are_named_beside_the_users_own_but_not_once_they_are_imported(home, work):
+    write({home / name: "Mine." for name in (".claude/CLAUDE.md", ".claude/skills/a", ".agents/skills/b")})
+    write_setting("AGENTS.md", "@~/.claude/CLAUDE.md")
+    assert [line.split()[1] for line in newly_found(work)] == ["~/.claude/skills,"]

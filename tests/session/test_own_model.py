@@ -108,6 +108,13 @@ def test_an_earlier_releases_local_conversation_stops_and_names_the_flags(api, l
     assert talk(continue_=True, base_url=f"{local.url}/v1", model=model).answer == "Local."
 
 
+def test_an_editors_remote_endpoint_is_not_taken_for_an_unrecorded_one(local, work):
+    saved = held_locally(local)
+    rewrite_tasks(work, ["provider"])
+    with pytest.raises(UsageError, match="--base-url URL"):
+        Session(base_url="https://models.test/v1", model="qwen").resume(saved, may_move=False)
+
+
 @pytest.mark.parametrize("without", [["provider"], ["provider", "model"]], ids=["0.2", "0.1"])
 def test_an_earlier_releases_gemini_conversation_goes_on(api, work, without):
     talk()
