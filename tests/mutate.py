@@ -314,7 +314,7 @@ TABLE = r"""
 + alone = ["--unshare-pid",
 ? sandbox/test_preview.py no_network
 
-- self.overlay.mask(secret)
+- overlay.mask(secret)
 + pass
 ? sandbox/test_preview.py secrets_look_empty
 
@@ -417,8 +417,8 @@ TABLE = r"""
 ? core/test_copy.py reading_command
 
 # agent_extras/undo/tasks.py
-- (*self.paths.values(), *self.overwritten.values())
-+ self.paths.values()
+- *self.overwritten.values(), *saves)
++ *saves)
 ? undo/test_recovering.py user_saved_is_not_pruned
 
 - return self.unsure | arrivals | traces

@@ -149,6 +149,7 @@ def test_the_command_takes_a_name_with_spaces(driver):
 
 
 def test_a_version_that_the_user_saved_is_not_pruned_before_undo(driver, eager_pruning, monkeypatch):
+    monkeypatch.setattr("agent_extras.undo.recorder.MOST_SAVES", 0)  # or it would be kept for /commit anyway
     monkeypatch.setattr(trash, "BYTES_FROM_TASKS", 0)
     driver.begin()
     driver.write("a", "first")
