@@ -12,7 +12,7 @@ from agent_extras.session.changed_tests import ChangedTests, find_changed_tests
 from agent_extras.session.past import NotCompared, Past, then_and_now
 from agent_extras.session.session_agent import SessionAgent
 from agent_extras.undo import some_of
-from agent_extras.undo.reports import BeforeAndAfter
+from agent_extras.undo.reports import BETWEEN_CALLS, IN_THE_BACKGROUND, BeforeAndAfter
 
 CHECK_SECONDS = 1800
 SPARE_SECONDS, SLOWER = 60, 5  # a run on the past may take this much longer than the real one, as it may hang
@@ -129,12 +129,20 @@ class Check:
 
     def compare(self, field: str, run_it: Callable[[], Run]) -> Run | None:
         try:
+            self.require_full_record()
             run = run_it()
         except NotCompared as reason:
             self.agent.result.extra["not_compared_because"] = str(reason)
             return None
         self.agent.result.extra[field] = outcome_of(run)
         return run
+
+    def require_full_record(self) -> None:
+        """What undo did not see would stay in the past, and be blamed on it."""
+        undo = self.agent.records.undo
+        tasks = [task for history in undo.histories() for task in history.load([undo.task_id])] if undo else []
+        if reasons := {reason for task in tasks for reason in task.unknown} - {IN_THE_BACKGROUND, BETWEEN_CALLS}:
+            raise NotCompared(f"Undo does not know what commands changed: {min(reasons)}.")
 
 
 def outcome_of(run: Run | None) -> str | None:

@@ -133,6 +133,7 @@ class WorkspaceUndo(Undo):
         return JointHistory(histories) if histories[1:] else histories[0]
 
     def versions(self, task_ids: Iterable[str] | None = None) -> dict[str, BeforeAndAfter]:
+        """What these tasks changed and undo has not taken back. Without IDs: the current task."""
         ids = [self.task_id] if task_ids is None else list(task_ids)
         return {
             name_from(self.root, history.root, path): versions

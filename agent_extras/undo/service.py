@@ -15,7 +15,6 @@ from agent_extras.undo.changes import FileDiff
 from agent_extras.undo.reports import (
     IN_THE_BACKGROUND,
     Agrees,
-    BeforeAndAfter,
     Coverage,
     Outcome,
     Recovery,
@@ -139,13 +138,6 @@ class Undo:
 
     def diff(self, paths: Sequence[str | Path] = (), task_ids: Iterable[str] | None = None) -> list[FileDiff]:
         return self.history.diff(paths, task_ids)
-
-    def versions(self, task_ids: Iterable[str] | None = None) -> dict[str, BeforeAndAfter]:
-        """Each path that these tasks changed, with what was there before and after. Without IDs: the current task.
-
-        Changes that have been undone are left out. The paths are sorted, so a folder comes before what is in it.
-        """
-        return self.history.versions([self.task_id] if task_ids is None else task_ids)
 
     # Telling the model
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.drive import make_repository, sh, tree
+from support.undoing import command_request, open_session
 
 from agent_extras.sandbox import CannotPreview, bubblewrap, run_preview
 
@@ -198,3 +199,12 @@ def test_the_workspaces_path_may_hold_what_separates_mount_options(monkeypatch):
     os.mkdir("a,b:c d")
     monkeypatch.chdir("a,b:c d")
     assert preview("touch x").created == ["x"]
+
+
+def test_an_added_folder_is_previewed_too():
+    sh("mkdir app lib; echo old > lib/a")
+    with open_session(workspace="app", add_dir=["../lib"]) as session:
+        result = session.preview(command_request("echo new | tee b ../lib/a"))
+    assert listed(result) == ["would edit ../lib/a", "would create b"]
+    assert not result.unseen
+    assert Path("lib/a").read_text() == "old\n"

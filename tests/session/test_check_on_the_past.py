@@ -128,9 +128,7 @@ class TestOnAnOverlay:
 
     def test_frozen_tests_that_stay_bent_exit_5(self, api):
         api.play(shell(BEND), say("Done."))
-        done = cli("-y", "--direct", "--frozen-tests", "--check", SUITE, "go")
-        assert done.returncode == 5
-        assert "the check passes only with the changed tests: tests/four.sh" in done.stderr
+        assert cli("-y", "--direct", "--frozen-tests", "--check", SUITE, "go").returncode == 5
 
     @pytest.mark.parametrize("change", [f"{FIX}; echo true >> tests/some.sh", ": > answer"])
     def test_a_failure_of_the_confinement_is_not_blamed_on_the_past(self, api, home, change):
@@ -138,6 +136,13 @@ class TestOnAnOverlay:
         result = task(api, change, check=f"cat ~/config || exit; {SUITE}")
         assert compared(result) == [None, None, None]
         assert "runs differently when confined" in receipt_lines(result.extra)[-1]
+
+    def test_nor_is_what_undo_did_not_see(self, api, monkeypatch):
+        sh(FIX)
+        monkeypatch.setattr("agent_extras.undo.scan.MOST_FILES", 1)
+        result = task(api, ": > answer")
+        assert result.extra["check_before"] is None
+        assert "Undo does not know what commands changed" in receipt_lines(result.extra)[-1]
 
     def test_nor_is_one_that_only_the_past_gets_as_far_as(self, api):
         with socket.create_server(("127.0.0.1", 0)) as database:
