@@ -5,14 +5,13 @@ import sys
 import threading
 from typing import Any
 
+from agent_extras.commands.hidden_failures import AMPERSAND, without_quotes
 from agent_extras.commands.job import LoggedJob
 from agent_extras.commands.unattended import GIT_EDITORS
 from tools import Launcher, Process, Workspace
 
-QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
-AMPERSAND = r"(?<![&<>|;\\])&(?![&>])"  # as in `make &`, but not `a && b` or `2>&1`
 LAST_AMPERSAND = re.compile(rf"{AMPERSAND}\s*\Z")
-LAST_COMMENT = re.compile(r"(^|\s)#.*\Z")
+SEPARATOR = re.compile(rf"[;\n]|{AMPERSAND}")
 
 # In place of the last &. The shell says that all before it is done, and stays on to give the true exit code.
 SIGN = b"\x1b]gemloop\a"
@@ -20,7 +19,12 @@ SIGN_AND_WAIT = r"& printf '\033]gemloop\a'; wait $!"
 
 
 def uses_background(command: str) -> bool:
-    return sys.platform != "win32" and bool(re.search(AMPERSAND, QUOTED.sub("", command)))
+    return sys.platform != "win32" and bool(re.search(AMPERSAND, without_quotes(command)))
+
+
+def without_last_ampersand(command: str) -> str:
+    """One in a comment or a here-document stays."""
+    return LAST_AMPERSAND.sub("", command) if without_quotes(command).endswith("&") else command
 
 
 class PatientJob(LoggedJob):
@@ -30,13 +34,12 @@ class PatientJob(LoggedJob):
         self.patience = patience
         self.is_left = False
 
-        ends_in_comment = LAST_COMMENT.search(QUOTED.sub("", command).rstrip())
-        if not ends_in_comment and (ampersand := LAST_AMPERSAND.search(command)):
-            command = command[: ampersand.start()]
-            if sys.platform == "win32":  # PowerShell's own background would die with the shell
-                self.patience = 0
+        if (foreground := without_last_ampersand(command)) != command:
+            # Without the &, the shell can be watched for a hidden failure. PowerShell's background would die with it.
+            if sys.platform == "win32" or not SEPARATOR.search(without_quotes(foreground)):
+                command, self.patience, self.is_left = foreground, 0, True
             else:
-                command += SIGN_AND_WAIT
+                command = foreground + SIGN_AND_WAIT
         super().__init__(command, workspace, launcher)
 
     def start(self, argv: list[str], **setup: Any) -> Process:

@@ -26,16 +26,18 @@ fi
 MOST_NOTES = 400  # a long loop is not slowed, and its outcome is unknown
 REPORT_START, REPORT_END = b"\x1b]gemloop;", b"\a"
 LONGEST_REPORT = 65_536
+ONLY_THE_LAST = "The 0 is only the last command's exit code."
 
 QUOTED = re.compile(
     r"""<<-?[ ]*['"]?(\w+)['"]? ([^\n]*) \n.*?\n\t*\1(?=\n|$)   # a here-document, and the rest of its first line
       | '[^']*' | "(?:[^"\\]|\\.)*" | \\. | (?<!\S)\#[^\n]*""",
     re.DOTALL | re.VERBOSE,
 )
-CAN_HIDE = re.compile(r"[|;\n`(]|(?<![&>])&(?![&>])")  # anything but && and redirections
+AMPERSAND = r"(?<![&<>|;\\])&(?![&>])"  # as in `make &`, but not `a && b` or `2>&1`
+CAN_HIDE = re.compile(rf"[|;\n`(]|{AMPERSAND}")  # anything but && and redirections
 DISTURBS_THE_TRAP = re.compile(r"\$\{?_\b|\b(trap|exec)\b|\bset +(-\w*[vT]|-o +(verbose|functrace))")
 # The trap does not see into these, so its notes cannot be matched to commands.
-SUBSHELL = re.compile(r"(?<![$<>=(])\(|(\}|\b(done|fi|esac))[^;|\n]*\|(?!\|)|\| *(\{|while|for|if)|(?<![&>|])&(?![&>])")
+SUBSHELL = re.compile(r"(?<![$<>=(])\(|(\}|\b(done|fi|esac))[^;|\n]*\|(?!\|)|\| *(\{|while|for|if)|" + AMPERSAND)
 SUBSTITUTION = re.compile(r"[$<>]\((?!\()|`")
 INNER_SHELL = re.compile(r"\b(?:(?:ba|da|z)?sh +-\w*c|eval) .*[|;\n]", re.DOTALL)
 HEADING = re.compile(r"(for|case|select) ")  # which is noted as a command, but has no exit code

@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from agent_extras.commands.background import LAST_AMPERSAND, uses_background
+from agent_extras.commands.background import uses_background, without_last_ampersand
 from agent_extras.commands.job import LoggedJob
 from tools import Launcher, Process, Workspace
 
@@ -20,7 +20,7 @@ class InteractiveJob(LoggedJob):
     own_variables = ["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_TERMINAL_PROMPT"]
 
     def __init__(self, command: str, workspace: Workspace, launcher: Launcher | None = None) -> None:
-        command = LAST_AMPERSAND.sub("", command)
+        command = without_last_ampersand(command)
         if uses_background(command):  # Node, for one, would not survive the hang-up when the shell ends
             command = f"trap wait EXIT; {command}"
         super().__init__(command, workspace, launcher)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_extras.cancelling import POLL_SECONDS
-from agent_extras.commands.hidden_failures import Finding, ReportFilter, finding_for, watch_commands
+from agent_extras.commands.hidden_failures import ONLY_THE_LAST, Finding, ReportFilter, finding_for, watch_commands
 from agent_extras.commands.log import Log, chunks_of
 from agent_extras.commands.output import as_text
 from agent_extras.commands.processes import is_running, stop_command
@@ -36,8 +36,8 @@ class LoggedJob(Job):
 
         self.command = command
         self.findings = FINDINGS.setdefault(workspace, {})
-        self.findings[command] = finding_for(command, None)  # until the shell has reported
-        self.without_report = ReportFilter(lambda report: self.findings.update({command: finding_for(command, report)}))
+        self.take_report(None)  # until the shell has reported
+        self.without_report = ReportFilter(self.take_report)
 
         self.size = 0
         self.last_written = time.monotonic()
@@ -48,6 +48,9 @@ class LoggedJob(Job):
         self.left_running = False  # as the report found it
         self.is_handed_over = False  # to another process, which logs it from now on
         super().__init__(command, workspace, launcher, **variables)
+
+    def take_report(self, report: bytes | None) -> None:
+        self.finding = self.findings[self.command] = finding_for(self.command, report)
 
     def start(self, argv: list[str], **setup: Any) -> Process:
         return start_process(argv, **setup)
@@ -112,8 +115,8 @@ class LoggedJob(Job):
 
     def hidden_failure(self) -> str:
         """A further line for the model, or ""."""
-        part = self.findings[self.command].failed_part if self.process.returncode == 0 else ""
-        return f"\n[But {part}. The 0 is only the last command's exit code.]" if part else ""
+        part = self.finding.failed_part if self.process.returncode == 0 else ""
+        return f"\n[But {part}. {ONLY_THE_LAST}]" if part else ""
 
     def wait_for_output(self) -> bool:
         """Let the last output arrive, and tell whether something runs on. A server keeps the pipe open for good."""

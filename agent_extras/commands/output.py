@@ -6,6 +6,7 @@ from agent import CONTROL_CODE
 from agent_extras.files.text import decode
 from tools import Failure
 
+LONGEST_TITLE = 80
 CURSOR_UP = re.compile(r"\x1b\[(\d{0,4})[AF]")  # such as ESC [2A, for two rows
 EMPTY_LINES = re.compile(r"\n{6,}")
 TO_LINE_START = re.compile(r"\r|\x1b\[[01]?G")
@@ -49,6 +50,11 @@ def last_drawing(line: str) -> str:
 def apply_backspaces(match: re.Match[str]) -> str:
     text, backspaces = match.groups()
     return text[: max(0, len(text) - len(backspaces))]
+
+
+def title_of(command: str) -> str:
+    line = command.strip().partition("\n")[0][:LONGEST_TITLE]
+    return line if line == command.strip() else line + "…"
 
 
 def with_note(output: str, note: str) -> str:

@@ -1,6 +1,5 @@
 """Jobs: the commands that outlast their call. The tools, the screen, the receipt and the exit all ask this registry."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,16 +10,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agent_extras.commands import log
+import tools
+from agent_extras.commands import log, watchdog
 from agent_extras.commands.job import LoggedJob
+from agent_extras.commands.output import title_of
 from agent_extras.commands.processes import end_processes, is_running, let_outlive, stop_command
 from tools import Json, ToolError, command_environment
 
 WATCH_SECONDS = 0.1
-LONGEST_TITLE = 80
-# It reads our end of a pipe. If that closes, gemloop has been killed, and the job must go too:
-# its process group, and where there is pkill, the rest of its session.
-WATCHDOG = 'read line; for signal in TERM KILL; do kill -s $signal -- "-$0"; pkill -$signal -s "$0"; sleep 1; done'
+# The shell reads our end of a pipe. If that closes, gemloop has been killed, and only then is Python started.
+WATCHDOG = ["/bin/sh", "-c", 'read line; exec "$@"', "sh", sys.executable, "-I", "-S", watchdog.__file__]
 DETACHED: Json = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": "/", "start_new_session": True}
 
 
@@ -30,6 +29,7 @@ class BackgroundJob:
     def __init__(self, id: int, command: str, run: LoggedJob, confined: bool, on_end: Callable[[], None]) -> None:
         self.id = id
         self.command = command
+        self.title = title_of(command)
         self.run = run
         self.confined = confined
         self.has_own_exit_code = True  # unless it is only what a command left behind
@@ -40,8 +40,8 @@ class BackgroundJob:
         run.log.rotates = True
         self.watchdog: subprocess.Popen[Any] | None = None  # on Windows, the system does its work
         if sys.platform != "win32":
-            argv = ["/bin/sh", "-c", WATCHDOG, str(run.process.pid)]
-            self.watchdog = subprocess.Popen(argv, stdin=subprocess.PIPE, env={"PATH": os.defpath}, **DETACHED)
+            argv = [*WATCHDOG, str(Path(tools.__file__).parent), str(run.process.pid)]
+            self.watchdog = subprocess.Popen(argv, stdin=subprocess.PIPE, env=command_environment(), **DETACHED)
         threading.Thread(target=self.watch, args=[on_end], daemon=True).start()
 
     def watch(self, on_end: Callable[[], None]) -> None:
@@ -56,15 +56,10 @@ class BackgroundJob:
         on_end()
 
     def dismiss_watchdog(self) -> None:
-        watchdog, self.watchdog = self.watchdog, None
-        if watchdog:
-            watchdog.kill()
-            watchdog.communicate()
-
-    @property
-    def title(self) -> str:
-        line = self.command.strip().partition("\n")[0][:LONGEST_TITLE]
-        return line if line == self.command.strip() else line + "…"
+        process, self.watchdog = self.watchdog, None
+        if process:
+            process.kill()
+            process.communicate()
 
     @property
     def status(self) -> str:
@@ -80,8 +75,15 @@ class BackgroundJob:
             state = "ended (its exit code is not known)"
         return f"Job {self.id} {state}: {self.title}"
 
+    @property
+    def hidden_failure(self) -> str:
+        """A further line for the status, or ""."""
+        return self.run.hidden_failure() if self.has_own_exit_code and not self.stopped else ""
+
     def to_json(self) -> Json:
         fields = {"id": self.id, "command": self.command, "exit_code": self.exit_code}
+        if self.hidden_failure and self.run.finding.is_failure:
+            fields["cause"] = self.run.finding.failed_part
         return fields | {"stopped": True} if self.stopped else fields
 
     def let_go(self) -> str:

@@ -1,5 +1,6 @@
 """A receipt as people read it. It is made from the result's fields alone, so a replayed trace shows the same."""
 
+from agent_extras.commands.output import title_of
 from agent_extras.receipt.checks import check_lines
 from agent_extras.undo.changes import KINDS, FileDiff, on_one_line, some_of, summary_lines
 from agent_extras.undo.reports import BETWEEN_CALLS, IN_THE_BACKGROUND
@@ -8,7 +9,6 @@ from tools import Json
 # The answer stands above the receipt, and should still be on the screen.
 MOST_FILE_LINES = 8
 MOST_COMMAND_LINES = 4
-LONGEST_COMMAND = 80
 
 
 def receipt_lines(fields: Json) -> list[str]:
@@ -87,13 +87,10 @@ def outcome_lines(fields: Json) -> list[str]:
 
     jobs = fields.get("jobs", [])
     if "commands" in fields:
-        as_jobs = [(job["command"], job["exit_code"]) for job in jobs]
-        runs = [
-            run for run in fields["commands"] if "cause" in run or (run["command"], run["exit_code"]) not in as_jobs
-        ]
-        lines += command_lines(runs)
+        as_jobs = [outcome_of(job) for job in jobs]
+        lines += command_lines([run for run in fields["commands"] if outcome_of(run) not in as_jobs])
     else:
-        lines += [f"failed {first_line(command)}" for command in dict.fromkeys(fields.get("failed_commands", []))]
+        lines += [f"failed {title_of(command)}" for command in dict.fromkeys(fields.get("failed_commands", []))]
 
     lines += job_lines(jobs)
     if fields.get("changed_after_last_command"):
@@ -101,6 +98,10 @@ def outcome_lines(fields: Json) -> list[str]:
     if fields.get("attempts", 1) > 1:
         lines.append(f"took {fields['attempts']} attempts; the files are the last one's, the commands are of all")
     return lines
+
+
+def outcome_of(run: Json) -> tuple[object, ...]:
+    return run["command"], run["exit_code"], run.get("cause")
 
 
 def command_lines(commands: list[Json]) -> list[str]:
@@ -121,7 +122,7 @@ def has_failed(run: Json) -> bool:
 
 
 def command_line(run: Json) -> str:
-    command = first_line(run["command"])
+    command = title_of(run["command"])
     if "cause" in run:
         return f"failed {command} ({run['cause']})"
     if run.get("outcome") == "unknown":
@@ -132,17 +133,14 @@ def command_line(run: Json) -> str:
 
 def job_lines(jobs: list[Json]) -> list[str]:
     """Of many, those that have ended well or were stopped are the first to be left out."""
-    shown = sorted(jobs, key=lambda job: job["exit_code"] != 0 and not job.get("stopped"))[-MOST_COMMAND_LINES:]
+    shown = sorted(jobs, key=lambda job: has_failed(job) and not job.get("stopped"))[-MOST_COMMAND_LINES:]
     lines = [f"{len(jobs):,} jobs, among them (/jobs shows all):"] if len(shown) < len(jobs) else []
-    for job in jobs:
-        if job in shown:
-            outcome = {None: "running", 0: "ended"}.get(job["exit_code"], f"failed with exit code {job['exit_code']}")
-            lines.append(
-                f"job {job['id']} {'stopped' if job.get('stopped') else outcome}: {first_line(job['command'])}"
-            )
-    return lines
+    return lines + [job_line(job) for job in jobs if job in shown]
 
 
-def first_line(command: str) -> str:
-    line = command.strip().partition("\n")[0][:LONGEST_COMMAND]
-    return line if line == command.strip() else line + "…"
+def job_line(job: Json) -> str:
+    command = title_of(job["command"])
+    if "cause" in job:
+        return f"job {job['id']} failed: {command} ({job['cause']})"
+    outcome = {None: "running", 0: "ended"}.get(job["exit_code"], f"failed with exit code {job['exit_code']}")
+    return f"job {job['id']} {'stopped' if job.get('stopped') else outcome}: {command}"

@@ -6,6 +6,7 @@ starts can be reached by the next. Each command joins those, and gets its own vi
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from pathlib import Path
 import tools
 from agent import UsageError
 from agent_extras.commands import logs_of, stop_command, with_note
+from agent_extras.commands.hidden_failures import ONLY_THE_LAST
 from agent_extras.files.places import outermost
 from agent_extras.programs import find_program
 from agent_extras.sandbox import bubblewrap
@@ -25,7 +27,7 @@ from agent_extras.sandbox.ports import Ports
 from agent_extras.sandbox.private_tmp import seeing_private_tmp
 from agent_extras.sandbox.scratch import scratch_folder
 from agent_extras.sandbox.view import Guarded, Mounts, find_guarded, find_repositories, home_folder, read_only
-from tools import Tool, Workspace
+from tools import Failure, Tool, Workspace
 
 INSTRUCTION = """
 
@@ -33,6 +35,7 @@ Commands run in a sandbox: no network or home folder, secret files look empty, w
 (not .git). The user can reach its ports."""
 
 NO_NETWORK = "[It tried to reach the network, and the sandbox has none. If it needs that, use run_outside_sandbox.]"
+STILL_RUNS = re.compile(r"Job \d+ is running")
 PORT_TAKEN = "[Outside the sandbox, another program has port {}, so a browser or fetch_url would reach that one.]"
 
 
@@ -47,6 +50,7 @@ class Sandbox:
         self.indexes: IndexCopies | None = None
         self.logs: set[Path] = set()  # a folder for each agent
         self.attempts_seen = 0  # to reach the network
+        self.ports_seen: set[int] = set()
         self.taken_seen: set[int] = set()
         self.enter: list[str] = []  # the start of every command line
         self.disarming = threading.Lock()
@@ -113,7 +117,9 @@ class Sandbox:
         guarded = self.guarded()
         return {*guarded.read_only, *guarded.secrets}
 
-    def run(self, command: str, workspace: Workspace, run_it: Callable[[], object]) -> object:
+    def run(
+        self, command: str, workspace: Workspace, run_it: Callable[[], object], only_starts: bool = False
+    ) -> object:
         """Carry out one call of run_command. `run_it` runs the command, by a launcher that is `argv`."""
         # A server's group is known by its number outside the sandbox, so it is stopped from there.
         servers = [process for process in list(workspace.processes) if command.strip() == stop_command(process)]
@@ -131,18 +137,24 @@ class Sandbox:
             return output
 
         notes = [f"[The sandbox allows no new .git. Renamed: {', '.join(renamed)}]"] if renamed else []
-        notes += self.network_notes(succeeded=output.startswith("Exit code 0"))
+        notes += self.network_notes(output, only_starts)
         return with_note(output, "\n".join(notes)) if notes else output
 
-    def network_notes(self, succeeded: bool) -> list[str]:
+    def network_notes(self, output: str, only_starts: bool) -> list[str]:
         """What is new since the last call. A server that has just said that it listens can be reached after this."""
         assert self.ports
         self.ports.refresh()
-        attempts, taken = self.ports.attempts_to_leave(), self.ports.taken
+        attempts, ports, taken = self.ports.attempts_to_leave(), set(self.ports.inside), self.ports.taken
         notes = [PORT_TAKEN.format(port) for port in sorted(taken - self.taken_seen)]
-        if attempts > self.attempts_seen and not succeeded:
+        self.taken_seen = taken
+
+        # A healthy server tries too: npm, for one, looks for a newer npm.
+        may_hang = STILL_RUNS.match(output) and ports <= self.ports_seen
+        if may_hang and only_starts:  # it is too early to tell
+            return notes
+        if attempts > self.attempts_seen and (may_hang or isinstance(output, Failure) or ONLY_THE_LAST in output):
             notes.append(NO_NETWORK)
-        self.attempts_seen, self.taken_seen = attempts, taken
+        self.attempts_seen, self.ports_seen = attempts, ports
         return notes
 
     def repositories(self) -> dict[int, Path]:

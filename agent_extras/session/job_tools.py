@@ -165,7 +165,7 @@ class JobTools:
             self.heard.add(job.id)
 
         output, self.shown[job.id] = text_since(job.run, self.shown.get(job.id, 0))
-        text = f"{status}\n{tidy(output) or '(no new output)'}{job.run.hidden_failure()}"
+        text = f"{status}\n{tidy(output) or '(no new output)'}{job.hidden_failure}"
         if len(text.encode()) > PAGE_BYTES:
             text += f"\n[Its log, for read_file or search: {job.run.log.file}]"
         return Failure(text) if exit_code and job.has_own_exit_code and not job.stopped else text
@@ -194,7 +194,7 @@ class JobTools:
         running = [job for job in self.own if job.exit_code is None and self.has_forgotten]
         self.heard.update(job.id for job in ended)
         self.has_forgotten = False
-        return "\n".join(f"[{job.status}]" for job in ended + running)
+        return "\n".join(f"[{job.status}]{job.hidden_failure}" for job in ended + running)
 
     def reminder(self) -> str:
         running = "; ".join(f"{job.id} ({job.title})" for job in self.own if job.exit_code is None)

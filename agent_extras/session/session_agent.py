@@ -436,7 +436,8 @@ class SessionAgent(Agent):
             run = self.job_tools.leaving_jobs(tool, call.arguments) or run
         waits_inside = any(job.confined for job in self.job_tools.awaited(call))
         if self.shared.sandbox and (call.name in ("run_command", "start_job") or waits_inside):
-            return self.shared.sandbox.run(call.arguments.get("command", ""), self.workspace, run)
+            command = call.arguments.get("command", "")
+            return self.shared.sandbox.run(command, self.workspace, run, only_starts=call.name == "start_job")
         return run()
 
     def give_result(self, call: ToolCall, outcome: object) -> ToolResult:
@@ -477,7 +478,7 @@ class SessionAgent(Agent):
                 receipt.add_edit(path)
         elif job := self.job_tools.take_reported():
             if job.exit_code is not None and job.has_own_exit_code and not job.stopped:
-                receipt.add_command(job.command, job.exit_code, last_finding(job.run.command, self.workspace))
+                receipt.add_command(job.command, job.exit_code, job.run.finding)
         elif record.ran and (call.name == "run_command" or (record.request and record.request.command)):
             self.note_command(call.arguments["command"], record.value)
 

@@ -78,7 +78,6 @@ def session(api, asked):
 
 
 @pytest.mark.powershell
-@pytest.mark.powershell
 def test_a_prompt_can_be_driven(session, api, asked):
     command = python("print('Hello,', input('Name? ')); exit(3)")
     result = do(session, api, start(command), job("wait", text="Name?"), job("send", text="Ada"), job("wait"))
@@ -214,6 +213,17 @@ def test_what_a_command_leaves_running_is_a_job_too(session, api, reply):
 
 
 # What the model knows
+
+
+@posix_only
+@pytest.mark.parametrize("begin", [start, shell, lambda command: shell(f"{command} &")])
+def test_a_failure_behind_a_jobs_pipe_is_in_the_news_and_on_the_receipt(session, api, monkeypatch, begin):
+    monkeypatch.setattr(job_tools, "PATIENCE", 0.1)
+    monkeypatch.setattr(job_tools, "SOON", 0.1)
+    Path("suite").write_text(f"{UNTIL_GO}; exit 3")
+    result = do(session, api, begin("sh suite | tail"), after_its_end(session, call("read_file", path="suite")))
+    assert "[But `sh suite` exited with 3." in api.requests[-1].text
+    assert re.fullmatch(r"job 1 failed: .* \(`sh suite` exited with 3\)", receipt_lines(result.extra)[-1])
 
 
 def test_waiting_for_a_live_job_is_no_loop_but_for_an_ended_one_it_is(session, api):

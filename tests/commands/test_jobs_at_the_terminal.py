@@ -2,9 +2,11 @@
 
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
+import pytest
 from support.drive import cli, is_alive, start, wait_until, written_pid
 from support.standin import call, calls, say, shell
 
@@ -46,12 +48,14 @@ def test_kept_jobs_go_on_logging_and_can_be_stopped_as_told(api):
         shutil.rmtree(log.parent)
 
 
-def test_no_job_outlives_a_gemloop_that_is_killed(api):
-    api.play(shell("sh -c 'trap \"\" TERM; echo $$ > pid; exec sleep 300' &"), call("job", id=1, action="wait"))
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGKILL"])
+def test_no_job_outlives_a_gemloop_that_is_killed(api, name):
+    in_another_group = """set -m; sh -c 'trap "" TERM HUP; echo $$ > pid; exec sleep 300' &"""
+    api.play(shell(in_another_group), call("job", id=1, action="wait"))
     process = start("-y", "--direct", "go")
     wait_until(lambda: len(api.requests) == 2)
     pid = written_pid("pid")
-    process.kill()
+    process.send_signal(getattr(signal, name, signal.SIGTERM))
     process.communicate()
     wait_until(lambda: not is_alive(pid))
 

@@ -74,6 +74,16 @@ def test_only_a_failure_for_want_of_a_network_points_outside(session):
     assert "run_outside_sandbox" in session.run_approved_command(f"{lookup}; sleep 30", timeout=1)
     assert "run_outside_sandbox" not in session.run_approved_command(lookup)
     assert "run_outside_sandbox" not in session.run_approved_command("exit 1")
+    assert "run_outside_sandbox" in session.run_approved_command(f"{lookup}; false | tail")
+
+
+@pytest.mark.parametrize("serves", [False, True])
+def test_a_job_that_tried_the_network_is_pointed_outside_unless_it_serves(api, session, serves):
+    rest = f"python3 -m http.server --bind 127.0.0.1 {free_port()}" if serves else "echo Serving nothing; sleep 30"
+    start = call("start_job", command=f"echo > /dev/udp/127.0.0.1/5399; echo up; sleep 0.7; {rest}")
+    waits = [call("job", id=1, action="wait", text="Serving"), call("job", id=1, action="stop")]
+    results = told(api, session, start, *waits)
+    assert ["run_outside_sandbox" in result for result in results] == [False, not serves, False]
 
 
 def test_the_file_tools_and_commands_share_one_tmp(api, session):
