@@ -5,12 +5,16 @@ Each entry is the start of a test's ID after its folder: a whole file, a functio
 
 NOT_ON_WINDOWS = {
     "a file has no mode there": [
+        "test_prefixes.py::test_prefixes_are_remembered_for_one_workspace",
         "test_restoring.py::test_the_store_is_private",
     ],
     "no name of a file can hold such bytes there": [
         "test_receipt.py::test_a_files_name_cannot_pass",
         "test_library.py::test_a_wrong_call_tells_the_model_what_to_do[reply5-null]",
         "test_read_file.py::test_an_undecodable_file_name",
+    ],
+    "a name means the same with a dot at its end there": [
+        "test_kinds.py::test_a_mention_is_found_as_people_type_it[see @a",
     ],
     "a folder that a process is in cannot be removed or renamed there": [
         "test_rewind_files.py::test_tasks_that_were_done_in_another_folder",
@@ -20,6 +24,7 @@ NOT_ON_WINDOWS = {
         "test_run_command.py::test_a_timeout_leaves_no_process",
     ],
     "a prefix allows no chain of commands there": [
+        "test_prefixes.py::test_every_part_must_be_allowed",
         "test_permissions.py::test_an_unattended_refusal_names_the_command",
     ],
     "a resumed conversation always goes on in a copy there": [
