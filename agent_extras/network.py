@@ -110,7 +110,8 @@ def find_proxy(target: SplitResult) -> Proxy | None:
         return None
 
     variables = [f"{kind}_proxy", f"{kind.upper()}_PROXY"]
-    source = next(filter(os.getenv, variables), "the system's network settings")
+    as_spelled = dict(os.environ)  # on Windows, getenv finds either spelling
+    source = next(filter(as_spelled.get, variables), "the system's network settings")
     return Proxy(settings[kind].strip(), source)
 
 

@@ -20,7 +20,8 @@ NOT_ON_WINDOWS = {
         "test_rewind_files.py::test_tasks_that_were_done_in_another_folder",
         "test_run_command.py::test_a_workspace_that_vanishes",
     ],
-    "its commands need bash's &": [
+    "its commands need more than the small shell": [
+        "test_released.py::test_of_the_workspace",
         "test_run_command.py::test_a_timeout_leaves_no_process",
     ],
     "a prefix allows no chain of commands there": [
