@@ -31,6 +31,9 @@ NOT_ON_WINDOWS = {
     "a resumed conversation always goes on in a copy there": [
         "test_listing.py::test_resuming_the_open_conversation",
     ],
+    "the tutorial is for Linux and macOS": [
+        "test_tutorial.py",
+    ],
     "every command asks there": [
         "test_undo_flags.py::test_a_task_that_only_reads_loads_nothing_that_records",
     ],
