@@ -536,8 +536,8 @@ TABLE = r"""
 ? undo/test_databases.py last_moment
 
 # agent_extras/undo/recovering.py
-- if target in copies or target in steps else target
-+ if target in steps else target
+- is_taken = target in copies or databases
++ is_taken = databases
 ? undo/test_recovering.py further_recovery
 """
 

@@ -47,6 +47,11 @@ def is_database(file: str | Path) -> bool:
     return False
 
 
+def is_side_file(file: str | Path) -> bool:
+    main = main_of(str(file))
+    return bool(main and is_database(main))
+
+
 def sides_of(file: str | Path) -> list[str]:
     """The endings of those that exist."""
     return [side for side in SIDES if os.path.isfile(f"{file}{side}") and not os.path.islink(f"{file}{side}")]

@@ -47,6 +47,7 @@ class History:
         if outcome.status == "failed" and had_failed and not outcome.restored and self.give_up(task.id):
             earlier = self.undo(agrees=agrees)
             earlier.skipped = outcome.skipped | earlier.skipped
+            earlier.notes.append(f"Passed over {some_of(list(outcome.skipped))}: only /undo PATH tries that again.")
             return earlier
         return outcome
 

@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from agent_extras.undo.spelling import folded
+
 LSOF = "/usr/sbin/lsof"
 
 
@@ -23,12 +25,12 @@ class Holder(NamedTuple):
 
 
 def holders_in(root: Path) -> dict[str, list[Holder]]:
-    """By each open file's path from the root."""
+    """By each open file's folded path from the root, since the system may give it as the process spelled it."""
     top = os.path.join(root, "")
     holders = defaultdict(list)
     for file, holder in from_proc(top) if sys.platform == "linux" else from_lsof():
         if file.startswith(top):
-            holders[file.removeprefix(top).removesuffix(" (deleted)")].append(holder)
+            holders[folded(file.removeprefix(top).removesuffix(" (deleted)"))].append(holder)
     return dict(holders)
 
 

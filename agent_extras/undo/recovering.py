@@ -4,15 +4,16 @@ import itertools
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from agent_extras.undo import databases
 from agent_extras.undo.disk import Step, free_name, holds, kept_names
 from agent_extras.undo.ledger import Ledger
 from agent_extras.undo.reports import Recoverable, Recovery
 from agent_extras.undo.restoring import Restorer
 from agent_extras.undo.reversing import is_at_or_below
-from agent_extras.undo.spelling import folded
+from agent_extras.undo.spelling import folded, is_one_file
 from agent_extras.undo.states import status_of
 from agent_extras.undo.trash import Discarded
 
@@ -30,35 +31,39 @@ def listing(ledger: Ledger) -> Recovery:
 
 def recover(ledger: Ledger, places: Sequence[str]) -> Recovery:
     """For each file at or below these places, bring back the latest version that is not back already."""
-    entries = ledger.trash.entries()
+    entries = list(in_one_spelling(ledger.root, ledger.trash.entries()))
     found = {place: entries_at(place, entries) for place in places}
     versions = defaultdict(list)
     for entry in itertools.chain(*found.values()):
         versions[entry.path].append(entry)
 
     recovery = Recovery(skipped={place: NO_VERSION for place in places if not found[place]})
-    steps: dict[str, Step] = {}
-    chosen = {}
-    for path in sorted(versions):
+    for path in sorted(versions):  # one by one, since each may take a name that the next would have had
         target = beside_obstacles(ledger.root, path)
         copies = existing_copies(ledger.root, target)
         missing = (
             entry for entry in versions[path] if not any(holds(ledger.root / name, entry.state) for name in copies)
         )
-        if latest := next(missing, None):
-            name = free_name(ledger.root, target, steps) if target in copies or target in steps else target
-            steps[name] = Step(None, latest.state)
-            chosen[name] = latest
-        else:
+        if not (latest := next(missing, None)):
             recovery.present[path] = next(name for name in copies if holds(ledger.root / name, versions[path][0].state))
+            continue
 
-    report = Restorer(ledger.trash, "undo", steps, (), {}).run()
-    for name, entry in chosen.items():
-        if name in report.skipped:
-            recovery.skipped[entry.path] = report.skipped[name]
+        # SQLite would apply an old log to the database that is there now.
+        is_taken = target in copies or databases.is_side_file(ledger.root / target)
+        name = free_name(ledger.root, target) if is_taken else target
+        if skipped := Restorer(ledger.trash, "undo", {name: Step(None, latest.state)}, (), {}).run().skipped:
+            recovery.skipped[path] = "; ".join(skipped.values())
         else:
-            recovery.recovered[entry.path] = name
+            recovery.recovered[path] = name
     return recovery
+
+
+def in_one_spelling(root: Path, entries: list[Discarded]) -> Iterator[Discarded]:
+    """Versions of what the disk takes for one file all get the newest one's path."""
+    newest: dict[str, str] = {}
+    for entry in entries:
+        path = newest.setdefault(folded(entry.path), entry.path)
+        yield entry._replace(path=path) if path != entry.path and is_one_file(root, path, entry.path) else entry
 
 
 def entries_at(place: str, entries: list[Discarded]) -> list[Discarded]:

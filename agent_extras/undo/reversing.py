@@ -160,7 +160,7 @@ def will_be_kept(root: Path, task: TaskRecord, path: str) -> bool:
 def writers_of(root: Path, steps: dict[str, Step]) -> dict[str, str]:
     """The processes that have these files open for writing."""
     holders = holders_in(root)
-    writers = {path: {str(one) for one in holders[path] if one.writes} for path in holders.keys() & steps.keys()}
+    writers = {path: {str(one) for one in holders.get(folded(path), ()) if one.writes} for path in steps}
     return {path: " and ".join(sorted(names)) for path, names in sorted(writers.items()) if names}
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from agent_extras.undo import databases
 from agent_extras.undo.disk import Step
 from agent_extras.undo.open_files import holders_in
+from agent_extras.undo.spelling import folded
 from agent_extras.undo.states import Stamp, State, blob_id, stamp_of, status_of
 from agent_extras.undo.store import Store
 
@@ -40,7 +41,8 @@ class UnusedDatabase:
 
     def refuse_if_open(self, ignored_pid: int = 0) -> None:
         holders = holders_in(self.root)
-        users = {str(one) for part in PARTS for one in holders.get(self.path + part, ()) if one.pid != ignored_pid}
+        names = [folded(self.path + part) for part in PARTS]
+        users = {str(one) for name in names for one in holders.get(name, ()) if one.pid != ignored_pid}
         if users:
             self.users = " and ".join(sorted(users))
             raise self.refusal()

@@ -157,10 +157,8 @@ class Capture:
         return abs(self.began - changed_at) > tick
 
     def is_side_file(self, path: str) -> bool:
-        main = databases.main_of(path)
-        return bool(
-            main and stat.S_ISREG(self.scan.stamps[path][MODE]) and databases.is_database(self.store.root / main)
-        )
+        is_plain = stat.S_ISREG(self.scan.stamps[path][MODE])
+        return is_plain and databases.is_side_file(os.path.join(self.store.root, path))
 
     def state_of(self, path: str, is_edited: bool = False) -> State | None:
         """None if it is a pipe or the like, or if a running process has removed it since the scan."""

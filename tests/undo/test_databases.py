@@ -232,3 +232,24 @@ def test_lsof_tells_who_has_a_file_open(monkeypatch):
         holders = dict(open_files.from_lsof())
     holder = holders[os.path.realpath("a log")]
     assert (holder.pid, holder.writes) == (os.getpid(), True)
+
+
+def test_a_recovered_log_lands_where_sqlite_will_not_apply_it(driver):
+    make_database()
+    with Server() as server:
+        server.kill()
+    log = Path("dev.db-wal").read_bytes()
+    in_a_command(driver, lambda: os.unlink("dev.db"))
+    driver.undo()
+
+    assert driver.session.recover("dev.db-wal").recovered == {"dev.db-wal": "dev.db-wal.kept"}
+    assert Path("dev.db-wal.kept").read_bytes() == log
+
+
+@sees_open_files
+def test_after_a_second_refusal_it_says_that_a_plain_undo_will_not_try_again(driver):
+    make_database()
+    with Server():
+        in_a_command(driver, delete_users)
+        driver.undo()
+        assert "Passed over dev.db: only /undo PATH" in said(driver.undo())

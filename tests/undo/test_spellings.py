@@ -5,6 +5,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
+from support.database_server import Server, make_database
 from support.drive import tree
 from support.standin import call
 from support.undoing import Driver, command_request, disk_folds
@@ -59,3 +60,23 @@ def test_a_renamed_file_that_was_then_deleted_comes_back(driver):
 
     driver.undo()
     assert os.listdir() == ["a"]
+
+
+def test_a_database_is_in_use_whatever_its_server_calls_it(driver):
+    make_database("Dev.db", mode="delete")
+    with Server("dev.db") as server:
+        with driver.call(command_request("script")):
+            server.visit()
+        assert "in use" in driver.undo().skipped["Dev.db"]
+
+
+def test_the_latest_version_is_recovered_whatever_its_spelling(driver):
+    Path("a.txt").write_text("original")
+    driver.task("echo one > a.txt")
+    driver.undo()
+    os.rename("a.txt", "A.txt")
+    driver.task("echo two > A.txt")
+    driver.undo()
+
+    [name] = driver.session.recover("a.txt").recovered.values()
+    assert Path(name).read_text() == "two\n"
