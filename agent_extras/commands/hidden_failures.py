@@ -45,6 +45,8 @@ HEADING = re.compile(r"(for|case|select) ")  # which is noted as a command, but 
 ANSWER_WITH_ONE = {"[", "[[", "((", "test", "grep", "egrep", "rg", "which", "command", "diff", "cmp", "pgrep", "pkill"}
 ANSWER_WITH_ONE |= {"kill", "read"}
 READER_HAD_ENOUGH = 141  # SIGPIPE, as in `yes | head`
+BROKEN_PIPE = re.compile(rb"BrokenPipeError|EPIPE|Broken pipe")  # Python and Node say so instead, and exit with 1
+INTO_HEAD = re.compile(r"\| *head\b")
 
 
 @dataclass(frozen=True)
@@ -62,16 +64,18 @@ PASSED = Finding(passed=True)
 class ReportFilter:
     """Takes the report out of a command's output, in which it may span several chunks."""
 
-    def __init__(self, on_report: Callable[[bytes], None]) -> None:
+    def __init__(self, on_report: Callable[[bytes, bool], None]) -> None:
         self.on_report = on_report
         self.held = b""
+        self.pipe_broke = False
 
     def __call__(self, chunk: bytes) -> bytes:
+        self.pipe_broke = self.pipe_broke or bool(BROKEN_PIPE.search(chunk))
         before, start, rest = (self.held + chunk).partition(REPORT_START)
         report, end, after = rest.partition(REPORT_END)
         self.held = b""
         if end:
-            self.on_report(report)
+            self.on_report(report, self.pipe_broke)
             return before + after
         if len(rest) > LONGEST_REPORT:  # it is none
             return before + start + rest
@@ -109,10 +113,10 @@ def without_single_quotes(command: str) -> str:
     return QUOTED.sub(lambda match: match[0] if match[0].startswith('"') else match[2] or "", command)
 
 
-def finding_for(command: str, report: bytes | None) -> Finding:
+def finding_for(command: str, report: bytes | None, pipe_broke: bool = False) -> Finding:
     if not can_hide_failure(command):
         return PASSED
-    if report is None:
+    if report is None or (pipe_broke and INTO_HEAD.search(command)):
         return Finding()
 
     notes = report.decode(errors="replace").split("\x1f")

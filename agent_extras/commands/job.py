@@ -49,8 +49,8 @@ class LoggedJob(Job):
         self.is_handed_over = False  # to another process, which logs it from now on
         super().__init__(command, workspace, launcher, **variables)
 
-    def take_report(self, report: bytes | None) -> None:
-        self.finding = self.findings[self.command] = finding_for(self.command, report)
+    def take_report(self, report: bytes | None, pipe_broke: bool = False) -> None:
+        self.finding = self.findings[self.command] = finding_for(self.command, report, pipe_broke)
 
     def start(self, argv: list[str], **setup: Any) -> Process:
         return start_process(argv, **setup)

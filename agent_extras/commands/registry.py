@@ -18,6 +18,7 @@ from agent_extras.commands.processes import end_processes, is_running, let_outli
 from tools import Json, ToolError, command_environment
 
 WATCH_SECONDS = 0.1
+NO_NEW_OUTPUT = "(no new output)"
 # The shell reads our end of a pipe. If that closes, gemloop has been killed, and only then is Python started.
 WATCHDOG = ["/bin/sh", "-c", 'read line; exec "$@"', "sh", sys.executable, "-I", "-S", watchdog.__file__]
 DETACHED: Json = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": "/", "start_new_session": True}
@@ -79,6 +80,10 @@ class BackgroundJob:
     def hidden_failure(self) -> str:
         """A further line for the status, or ""."""
         return self.run.hidden_failure() if self.has_own_exit_code and not self.stopped else ""
+
+    @property
+    def lines(self) -> list[str]:
+        return (self.status + self.hidden_failure).split("\n")
 
     def to_json(self) -> Json:
         fields = {"id": self.id, "command": self.command, "exit_code": self.exit_code}

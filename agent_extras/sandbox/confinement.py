@@ -11,14 +11,17 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import tools
 from agent import UsageError
 from agent_extras.commands import logs_of, stop_command, with_note
 from agent_extras.commands.hidden_failures import ONLY_THE_LAST
+from agent_extras.commands.registry import NO_NEW_OUTPUT
 from agent_extras.files.places import outermost
 from agent_extras.programs import find_program
 from agent_extras.sandbox import bubblewrap
@@ -35,8 +38,14 @@ Commands run in a sandbox: no network or home folder, secret files look empty, w
 (not .git). The user can reach its ports."""
 
 NO_NETWORK = "[It tried to reach the network, and the sandbox has none. If it needs that, use run_outside_sandbox.]"
-STILL_RUNS = re.compile(r"Job \d+ is running")
 PORT_TAKEN = "[Outside the sandbox, another program has port {}, so a browser or fetch_url would reach that one.]"
+JOB_STATE = re.compile(r"Job (?P<id>\d+) (?P<state>is running|ended)")
+LONG_WAIT = 10  # seconds
+
+
+class Traffic(NamedTuple):
+    attempts: int  # to reach the network, so far
+    ports: set[int]  # on which something listens
 
 
 class Sandbox:
@@ -49,8 +58,7 @@ class Sandbox:
         self.ports: Ports | None = None
         self.indexes: IndexCopies | None = None
         self.logs: set[Path] = set()  # a folder for each agent
-        self.attempts_seen = 0  # to reach the network
-        self.ports_seen: set[int] = set()
+        self.traffic_before: dict[str, Traffic] = {}  # by a job's ID, at its start
         self.taken_seen: set[int] = set()
         self.enter: list[str] = []  # the start of every command line
         self.disarming = threading.Lock()
@@ -117,9 +125,7 @@ class Sandbox:
         guarded = self.guarded()
         return {*guarded.read_only, *guarded.secrets}
 
-    def run(
-        self, command: str, workspace: Workspace, run_it: Callable[[], object], only_starts: bool = False
-    ) -> object:
+    def run(self, command: str, workspace: Workspace, run_it: Callable[[], object]) -> object:
         """Carry out one call of run_command. `run_it` runs the command, by a launcher that is `argv`."""
         # A server's group is known by its number outside the sandbox, so it is stopped from there.
         servers = [process for process in list(workspace.processes) if command.strip() == stop_command(process)]
@@ -128,7 +134,7 @@ class Sandbox:
             return "Exit code 0\nStopped."
 
         self.logs.add(logs_of(workspace))
-        known = self.repositories()
+        known, before, began = self.repositories(), self.traffic(), time.monotonic()
         try:
             output = run_it()
         finally:
@@ -137,25 +143,30 @@ class Sandbox:
             return output
 
         notes = [f"[The sandbox allows no new .git. Renamed: {', '.join(renamed)}]"] if renamed else []
-        notes += self.network_notes(output, only_starts)
+        is_silent_wait = not command and NO_NEW_OUTPUT in output
+        notes += self.network_notes(output, before, may_hang=is_silent_wait or time.monotonic() - began > LONG_WAIT)
         return with_note(output, "\n".join(notes)) if notes else output
 
-    def network_notes(self, output: str, only_starts: bool) -> list[str]:
-        """What is new since the last call. A server that has just said that it listens can be reached after this."""
+    def network_notes(self, output: str, before: Traffic, may_hang: bool) -> list[str]:
+        """A server that has just said that it listens can be reached after this."""
+        assert self.ports
+        now = self.traffic()
+        notes = [PORT_TAKEN.format(port) for port in sorted(self.ports.taken - self.taken_seen)]
+        self.taken_seen = self.ports.taken
+
+        job = JOB_STATE.match(output)
+        if job:
+            before = self.traffic_before.setdefault(job["id"], before)
+        # An attempt alone says little: a healthy `npm run dev` looks for a newer npm.
+        hangs = job and job["state"] == "is running" and may_hang and now.ports <= before.ports
+        if now.attempts > before.attempts and (hangs or isinstance(output, Failure) or ONLY_THE_LAST in output):
+            notes.append(NO_NETWORK)
+        return notes
+
+    def traffic(self) -> Traffic:
         assert self.ports
         self.ports.refresh()
-        attempts, ports, taken = self.ports.attempts_to_leave(), set(self.ports.inside), self.ports.taken
-        notes = [PORT_TAKEN.format(port) for port in sorted(taken - self.taken_seen)]
-        self.taken_seen = taken
-
-        # A healthy server tries too: npm, for one, looks for a newer npm.
-        may_hang = STILL_RUNS.match(output) and ports <= self.ports_seen
-        if may_hang and only_starts:  # it is too early to tell
-            return notes
-        if attempts > self.attempts_seen and (may_hang or isinstance(output, Failure) or ONLY_THE_LAST in output):
-            notes.append(NO_NETWORK)
-        self.attempts_seen, self.ports_seen = attempts, ports
-        return notes
+        return Traffic(self.ports.attempts_to_leave(), set(self.ports.inside))
 
     def repositories(self) -> dict[int, Path]:
         """By inode, so that one whose folder was moved is still known."""

@@ -16,7 +16,7 @@ from agent_extras.commands.background import PatientJob
 from agent_extras.commands.interactive import InteractiveJob
 from agent_extras.commands.job import LoggedJob
 from agent_extras.commands.output import tidy
-from agent_extras.commands.registry import BackgroundJob, Jobs, stop_jobs
+from agent_extras.commands.registry import NO_NEW_OUTPUT, BackgroundJob, Jobs, stop_jobs
 from agent_extras.commands.unattended import ADVICE, wanted_a_person
 from agent_extras.session.control import Control
 from agent_extras.session.outside_sandbox import run_outside_sandbox, unconfined
@@ -165,7 +165,7 @@ class JobTools:
             self.heard.add(job.id)
 
         output, self.shown[job.id] = text_since(job.run, self.shown.get(job.id, 0))
-        text = f"{status}\n{tidy(output) or '(no new output)'}{job.hidden_failure}"
+        text = f"{status}\n{tidy(output) or NO_NEW_OUTPUT}{job.hidden_failure}"
         if len(text.encode()) > PAGE_BYTES:
             text += f"\n[Its log, for read_file or search: {job.run.log.file}]"
         return Failure(text) if exit_code and job.has_own_exit_code and not job.stopped else text

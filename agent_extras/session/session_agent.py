@@ -436,8 +436,7 @@ class SessionAgent(Agent):
             run = self.job_tools.leaving_jobs(tool, call.arguments) or run
         waits_inside = any(job.confined for job in self.job_tools.awaited(call))
         if self.shared.sandbox and (call.name in ("run_command", "start_job") or waits_inside):
-            command = call.arguments.get("command", "")
-            return self.shared.sandbox.run(command, self.workspace, run, only_starts=call.name == "start_job")
+            return self.shared.sandbox.run(call.arguments.get("command", ""), self.workspace, run)
         return run()
 
     def give_result(self, call: ToolCall, outcome: object) -> ToolResult:

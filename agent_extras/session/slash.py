@@ -258,7 +258,7 @@ def jobs(session: Session, words: str) -> Response:
     registry = session.shared.jobs
     match words.split():
         case []:
-            return plainly(*[job.status for job in registry.all] or ["There are no jobs."])
+            return plainly(*[line for job in registry.all for line in job.lines] or ["There are no jobs."])
         case ["log" | "stop" as action, number] if number.isdecimal():
             try:
                 job = registry.find(int(number))
@@ -268,7 +268,7 @@ def jobs(session: Session, words: str) -> Response:
                 session.stop_job(job.id)
                 return plainly(job.status)
             last_lines = [line[:500] for line in session.job_output(job.id).split("\n")[-LOG_LINES:]]
-            return plainly(job.status, *last_lines, f"Its whole log: {job.run.log.file}")
+            return plainly(*job.lines, *last_lines, f"Its whole log: {job.run.log.file}")
     raise UsageError("/jobs takes `log ID` or `stop ID`.")
 
 

@@ -16,7 +16,8 @@ PROCESS_LIST = re.compile(
 )
 
 PLAIN = "bash clang cmake curl docker g++ gcc java javac jq make node perl php pip pip3 psql python python3 ruby uv"
-SHORT_FORMS = {"go": "version", "java": "-version", "node": "-v", "npm": "-v", "python": "-V", "python3": "-V"}
+SHORT_FORMS = {"go": "version", "java": "-version", "python": "-V", "python3": "-V"}
+SHORT_FORMS |= dict.fromkeys(["node", "npm", "php", "pnpm", "ruby", "yarn"], "-v")
 
 # With one of these files a project chooses the program that really runs, or makes it download or write.
 CHOSEN_BY = {

@@ -35,6 +35,7 @@ CASES = {
     ],
     "unknown": [
         "yes | head -1",
+        "sh -c \"trap '' PIPE; exec yes\" | head -0",
         "echo a | grep b | wc -l",
         "(false; true)",
         "(false) | cat",

@@ -93,7 +93,7 @@ def test_a_kept_job_goes_on_logging_on_any_system(api):
     command = python("import os, time\nwhile not os.path.exists('../go'): print('beat'); time.sleep(0.05)")
     api.play(shell(f"{command} &"), job("wait", text="beat"), say("Done."))
     try:
-        file = Path(re.search(r"Its log: (\S+)", cli("-y", "--keep-jobs", "go").stderr)[1])
+        file = Path(re.search(r"Its log: (\S+)", cli("-y", "--direct", "--keep-jobs", "go").stderr)[1])
         size = file.stat().st_size
         wait_until(lambda: file.stat().st_size > size + 30)
     finally:
@@ -223,6 +223,7 @@ def test_a_failure_behind_a_jobs_pipe_is_in_the_news_and_on_the_receipt(session,
     Path("suite").write_text(f"{UNTIL_GO}; exit 3")
     result = do(session, api, begin("sh suite | tail"), after_its_end(session, call("read_file", path="suite")))
     assert "[But `sh suite` exited with 3." in api.requests[-1].text
+    assert "exited with 3" in session.shared.jobs.find(1).lines[1]
     assert re.fullmatch(r"job 1 failed: .* \(`sh suite` exited with 3\)", receipt_lines(result.extra)[-1])
 
 

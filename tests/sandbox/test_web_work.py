@@ -80,10 +80,10 @@ def test_only_a_failure_for_want_of_a_network_points_outside(session):
 @pytest.mark.parametrize("serves", [False, True])
 def test_a_job_that_tried_the_network_is_pointed_outside_unless_it_serves(api, session, serves):
     rest = f"python3 -m http.server --bind 127.0.0.1 {free_port()}" if serves else "echo Serving nothing; sleep 30"
-    start = call("start_job", command=f"echo > /dev/udp/127.0.0.1/5399; echo up; sleep 0.7; {rest}")
-    waits = [call("job", id=1, action="wait", text="Serving"), call("job", id=1, action="stop")]
+    start = call("start_job", command=f"echo > /dev/udp/127.0.0.1/5399; {rest}")
+    waits = [call("job", id=1, action="wait", text="Serving"), call("job", id=1, action="wait", timeout=0.1)]
     results = told(api, session, start, *waits)
-    assert ["run_outside_sandbox" in result for result in results] == [False, not serves, False]
+    assert ["run_outside_sandbox" in result for result in results] == [False, not serves, not serves]
 
 
 def test_the_file_tools_and_commands_share_one_tmp(api, session):

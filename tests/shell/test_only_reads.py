@@ -373,6 +373,8 @@ OWN_WORDS = {
     "git ls-files": ["-o", "-m", "-X", "--exclude-from=.env"],
     "git status": ["-s", "-v", "--ignored"],
     "ls": ["-l", "-R", "-L", "-a", "-RL"],
+    "ps": ["aux", "-ef", "e"],
+    "sleep": ["0"],
     "od": ["-c", "-N", "-t"],
     "stat": ["-c", "-L"],
     "tac": ["-s"],
