@@ -97,6 +97,7 @@ def file_fields(changes: TaskChanges) -> Json:
         "not_undoable": [change.path for change in changes.changes if not change.covered],
         "changed_outside": changes.outside,
         "changed_between_calls": changes.meanwhile,
+        "overlapped": changes.overlapped,
         "unwatched": changes.unwatched,
         "changes_unknown_because": changes.unknown,
     }

@@ -3,7 +3,7 @@
 from agent_extras.commands.output import title_of
 from agent_extras.receipt.checks import check_lines
 from agent_extras.undo.changes import KINDS, FileDiff, on_one_line, some_of, summary_lines
-from agent_extras.undo.reports import BETWEEN_CALLS, IN_THE_BACKGROUND
+from agent_extras.undo.reports import BETWEEN_CALLS, IN_THE_BACKGROUND, OVERLAPPED
 from tools import Json
 
 # The answer stands above the receipt, and should still be on the screen.
@@ -60,6 +60,8 @@ def caveats(fields: Json) -> list[str]:
         lines.append(f"changed {some_of(outside, 3)} (undo does not reach there)")
     if meanwhile := fields.get("changed_between_calls"):
         lines.append(f"changed between calls: {some_of(meanwhile, 3)}")
+    if fields.get("overlapped"):
+        lines.append(OVERLAPPED)
 
     reasons = fields.get("changes_unknown_because", [])
     if reasons and set(reasons) <= {IN_THE_BACKGROUND, BETWEEN_CALLS}:  # every call was watched all the same

@@ -107,6 +107,7 @@ class WorkspaceUndo(Undo):
             joint.unwatched += [name_from(self.root, folder, path) for path in changes.unwatched]
             joint.outside += changes.outside
             joint.unknown = sorted({*joint.unknown, *changes.unknown})
+            joint.overlapped |= changes.overlapped
             joint.last_change = max(joint.last_change, changes.last_change)
         return joint
 

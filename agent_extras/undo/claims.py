@@ -1,12 +1,14 @@
 """Tells apart the work of sessions whose calls overlap.
 
 A call that ends adds its changes, as a claim, to the file of each other session's running call. That call then
-reports only what nobody has claimed.
+reports only what nobody has claimed. Nothing shows which of two commands made a change while both ran, so the first
+to end claims it, and both tasks are marked as overlapped.
 """
 
 import json
 import os
 from contextlib import suppress
+from typing import BinaryIO
 
 from agent import UsageError
 from agent_extras.undo import tasks
@@ -21,11 +23,19 @@ def claim(call: Call, changes: dict[str, Transition], others: list[str]) -> None
     if not changes or not others:
         return
 
-    line = b"\n" + json.dumps({"since": call.announced_at, "paths": changes}).encode()
+    is_command = call.paths is None
+    line = b"\n" + json.dumps({"since": call.announced_at, "by_command": is_command, "paths": changes}).encode()
     for file in others:
-        with suppress(OSError), open(file, "r+b", buffering=0) as stream:
+        with suppress(OSError, ValueError), open(file, "r+b", buffering=0) as stream:
             stream.seek(0, os.SEEK_END)
             write_all(stream, line)
+            call.task.overlapped |= is_command and not edited_paths(stream)
+
+
+def edited_paths(announcement: BinaryIO) -> list[str]:
+    """Empty if the call is a command."""
+    announcement.seek(1)  # on Windows, the call's lock keeps us from reading the first byte
+    return json.loads(b"{" + announcement.readline())["paths"] or []
 
 
 def accept_claims(call: Call) -> list[tuple[str, Transition]]:
@@ -40,6 +50,7 @@ def accept_claims(call: Call) -> list[tuple[str, Transition]]:
             record = json.loads(line)
             for path, change in tasks.changes_from_json(record["paths"]).items():
                 start = call.before.get(path)
+                call.task.overlapped |= record.get("by_command", False) and start != change.after
                 if call.start_from(path, change.after) and record["since"] > call.announced_at and start not in change:
                     own.append((path, Transition(start, change.before)))
 
@@ -52,8 +63,7 @@ def without_running_edits(changes: dict[str, Transition], others: list[str]) -> 
     starts: dict[str, State | None] = {}
     for file in others:
         with suppress(OSError, ValueError), open(file, "rb") as stream:
-            stream.seek(1)  # on Windows, the call's lock keeps us from reading the first byte
-            if paths := json.loads(b"{" + stream.readline())["paths"]:
+            if paths := edited_paths(stream):
                 before = json.loads(stream.readline())
                 starts |= {path: state_from_json(before.get(path)) for path in paths}
     return {path: change for path, change in changes.items() if path not in starts or starts[path] != change.before}

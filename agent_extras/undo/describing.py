@@ -33,7 +33,9 @@ def task_changes(store: Store, task: TaskRecord) -> TaskChanges:
         unknown.append(f"{some_of(locked, 3)} cannot be read")
 
     files = sorted(path for path, change in seen.items() if is_file(change))
-    return TaskChanges(changes, files, counts, outside=sorted(task.outside), unknown=unknown)
+    return TaskChanges(
+        changes, files, counts, outside=sorted(task.outside), unknown=unknown, overlapped=task.overlapped
+    )
 
 
 def unwatched_folders(states: States) -> list[str]:

@@ -49,6 +49,9 @@ class Ledger:
     def catch_up(self) -> None:
         self.forget_what_others_finished()
         self.flush()
+        if self.running:
+            return  # a call that was killed meanwhile would claim all that ours has changed
+
         with suppress(OSError, UsageError):  # a damaged record is reported to whoever tries to undo it
             for call, start_is_known in abandoned_calls(self.store, self.running + self.unsaved_calls):
                 self.recover(call, start_is_known)

@@ -17,6 +17,7 @@ LINES_OF_A_KIND = 20
 DAYS_IN_TRASH = 30
 IN_THE_BACKGROUND = "a process was still running in the background"
 BETWEEN_CALLS = "files changed between its calls, perhaps by a process in the background"
+OVERLAPPED = "another session's command ran at the same time, so some changes may be put down to the wrong task"
 
 
 @dataclass
@@ -52,6 +53,7 @@ class TaskChanges:
     meanwhile: list[str] = field(default_factory=list)  # changed between calls, perhaps by a background process
     unwatched: list[str] = field(default_factory=list)  # folders in which a command's change could go unnoticed
     unknown: list[str] = field(default_factory=list)  # reasons why more may have changed
+    overlapped: bool = False  # files changed while both its command and another session's ran
     last_change: float = 0.0  # time.monotonic() at the end of the last call that changed something
 
     @property

@@ -13,7 +13,7 @@ from agent_extras.undo.disk import Step, free_name, holds
 from agent_extras.undo.ledger import Ledger
 from agent_extras.undo.moves import moves_in
 from agent_extras.undo.open_files import holders_in
-from agent_extras.undo.reports import Action, Outcome
+from agent_extras.undo.reports import OVERLAPPED, Action, Outcome
 from agent_extras.undo.restoring import NO_ROOM, Report, Restorer
 from agent_extras.undo.spelling import folded, is_one_file
 from agent_extras.undo.states import LeftOut, Transition, in_sight, left_out_state, status_of
@@ -93,6 +93,7 @@ def undo_task(ledger: Ledger, task: TaskRecord, places: Sequence[str] = (), when
     if report.found_in_use:
         outcome.notes.append("To undo only what was skipped, name it: /undo PATH.")
     if not places:
+        outcome.notes += [f"Note that {OVERLAPPED}."] if task.overlapped else []
         outcome.recoverable = bool(report.discarded)
         outcome.skipped |= dict.fromkeys(sorted(task.outside), "undo does not reach there")
         outcome.notes += [f"The task may have changed more than undo knows of: {why}." for why in sorted(task.unknown)]

@@ -27,6 +27,7 @@ class TaskRecord:
 
     by_commands: set[str] = field(default_factory=set)  # paths that were not changed by edits alone
     unsure: set[str] = field(default_factory=set)  # paths whose last state may be someone else's work
+    overlapped: bool = False  # files changed while both its command and another session's ran
     arrived: set[str] = field(default_factory=set)  # contents that came from where undo does not watch
     took_from_outside: bool = False  # it removed something outside the workspace that did not arrive as it was
     overwritten: dict[str, list[State]] = field(default_factory=dict)  # the last that others saved between calls

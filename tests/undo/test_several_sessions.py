@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 from support.standin import call
-from support.undoing import Driver, Person, command_request, die, do, edit_request, in_a_child, open_session
+from support.undoing import Driver, Person, command_request, die, do, edit_request, in_a_child, open_session, said
 
 from agent_extras.session.slash import slash_commands
+from agent_extras.undo.reports import OVERLAPPED
 
 
 @pytest.fixture
@@ -48,6 +49,33 @@ def test_a_command_during_our_command_has_its_own_changes(ours, theirs):
             Path("theirs").touch()
         Path("late").touch()
     assert (ours.fields()["created"], theirs.fields()["created"]) == (["early", "late"], ["theirs"])
+
+
+def test_both_receipts_and_undo_say_when_a_change_may_be_either_commands(ours, theirs):
+    with theirs.call(command_request("sed -i ...; pytest")), ours.call(command_request("pytest")):
+        Path("theirs").touch()
+
+    assert OVERLAPPED in ours.receipt_lines()
+    assert theirs.receipt_lines() == [OVERLAPPED]
+    assert OVERLAPPED in said(ours.undo())
+
+
+def test_an_edit_beside_a_command_leaves_no_doubt(ours, theirs):
+    with ours.call(command_request("pytest")):
+        theirs.write("theirs", "")
+    with theirs.call(edit_request("theirs")), ours.call(command_request("script")):
+        Path("ours").touch()
+    assert (ours.fields()["overlapped"], theirs.fields()["overlapped"]) == (False, False)
+
+
+def test_a_command_that_is_killed_beside_ours_does_not_take_our_changes(ours, theirs):
+    doomed, _ = theirs.recording.recorder.start(command_request("pytest"), is_trial=False)
+    with ours.call(command_request("script")):
+        doomed.unlock()  # as a kill leaves it
+        Path("ours").touch()
+
+    assert ours.fields()["created"] == ["ours"]
+    assert not ours.recording.versions([theirs.recording.task_id])
 
 
 def test_an_edit_that_is_written_but_not_yet_recorded_is_theirs(ours, theirs):
