@@ -1,4 +1,4 @@
-"""How many of the read-only commands in real runs would ask. docs/safety.md has the result.
+"""How many of the read-only commands in real runs would ask. docs/measurements.md has the result.
 
     python tests/count_questions.py TRAJECTORIES TREES
 

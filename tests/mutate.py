@@ -577,7 +577,7 @@ def run_pytest(copy, words):
     with open("pytest.log", "w") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    sys.exit(pytest.main([*files, "-k", " or ".join(names), "-x", "-q", "-n", "0", "--tb=short"]))
+    sys.exit(pytest.main([*files, "-k", " or ".join(names), "-m", "", "-x", "-q", "-n", "0", "--tb=short"]))
 
 
 def exit_code_of(copy, tests):

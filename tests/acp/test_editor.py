@@ -437,6 +437,7 @@ def test_what_cannot_be_sent_is_refused(api, editor, block):
     assert failure_of(editor.prompt, block).code == -32602 and not api.requests
 
 
+@pytest.mark.slow
 def test_the_editors_mcp_servers(api, open_editor):
     variable = schema.EnvVariable(name="FROM_EDITOR", value="$as ${is}")
     script = str(ROOT / "tests/support/mcp_server.py")
@@ -499,6 +500,7 @@ def test_a_malformed_answer_is_no_yes(api, editor, answer):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_the_program_applies_its_flags_and_ends_its_commands_at_a_signal(api, open_editor, number):
     Path("project").mkdir()
     editor = open_editor(["--yes", "--model", "chosen"])

@@ -55,6 +55,7 @@ def test_piped_input_joins_the_task_or_is_it(api, words):
     assert task == ("review\n\n<piped_input>\né\nb\n</piped_input>" if words else "é\nb")
 
 
+@pytest.mark.slow
 def test_a_slow_pipe_is_waited_for_when_a_person_is_there(terminal, api):
     screen = terminal(
         "-c", '(until [ -e go ]; do sleep 0.1; done; echo late) | "$@" go', "-", *GEMLOOP, program=["bash"]

@@ -44,6 +44,7 @@ def test_a_server_runs_on_and_can_be_read_and_stopped():
     wait_until(lambda: not is_alive(written_pid("pid")))
 
 
+@pytest.mark.slow
 def test_a_server_outlives_ctrl_c_and_ends_with_the_agent(terminal, api, either):
     api.play(shell("sleep 300 & echo $! > server"), shell("echo $$ > job; sleep 300"), say("ok"))
     screen = terminal(*either, "-y").enter("go")
@@ -60,6 +61,7 @@ def test_a_timeout_leaves_no_process():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, SIGHUP])
+@pytest.mark.slow
 def test_a_signal_leaves_no_process(api, number):
     api.play(shell(TWO_SLEEPERS))
     process = start("-y", "--json", "go")

@@ -17,6 +17,7 @@ from support.systems import posix_only
 from agent_extras import programs
 from agent_extras.commands.powershell import powershell_argv
 from agent_extras.instructions.briefing import briefing
+from agent_extras.session.adding import AddedFolders
 from agent_extras.session.front_end import FrontEnd
 from agent_extras.session.permissions import Permissions
 from agent_extras.settings.flags import make_parser, parse
@@ -59,7 +60,7 @@ def test_the_allow_flag_covers_a_plain_command(monkeypatch):
     parser, workspace = make_parser(), Workspace()
     monkeypatch.setattr(sys, "platform", "win32")
     options = parse(parser, ["--allow", "npm test"], without=["settings", "allow"])
-    permissions = Permissions(options, workspace, FrontEnd(), None, None, print)
+    permissions = Permissions(options, AddedFolders(workspace, [], False), FrontEnd(), None, None, print)
 
     commands = ["npm test", r"npm test -- tests\a.js", "npm test; del x", "npm install"]
     assert [permissions.approve(ask_to_run(workspace, command)) for command in commands] == [True, True, None, None]

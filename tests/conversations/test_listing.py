@@ -1,5 +1,6 @@
 import os
 import time
+from unittest.mock import ANY
 
 import pytest
 from rich.cells import cell_len
@@ -13,7 +14,7 @@ from agent_extras.conversations.input_history import input_history_file, load_in
 
 def test_resuming_tells_the_last_exchange_the_size_and_the_cost():
     talk = Talk().do("one", cost=0.25).do("two", say("The answer."), cost=0.5).reopened()
-    assert talk.resumed == Resumed(talk.id, "one", "two", "The answer.", None, 307, 0.75)
+    assert talk.resumed == Resumed(talk.id, "one", "two", "The answer.", None, 307, 0.75, ANY, set())
     assert talk.is_saved
 
 

@@ -44,6 +44,7 @@ def test_continue_belongs_to_its_workspace(api, first, home):
     )
 
 
+@pytest.mark.slow
 def test_resume_lists_and_chooses(api, first, terminal):
     cli("other task")
     listing = cli("--resume")

@@ -121,6 +121,7 @@ def test_the_draft_of_a_private_file_is_private_while_it_is_written(monkeypatch)
     assert modes == [0o600]
 
 
+@pytest.mark.slow
 def test_a_write_that_finds_no_room_leaves_the_old_content(api, either):
     import resource
 

@@ -2,6 +2,7 @@ import contextlib
 import itertools
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.drive import written_pid
@@ -10,6 +11,7 @@ from support.standin import Reply, call, calls, error, say, shell
 from tools import Tool
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_the_second_of_three_calls(terminal, api, either):
     api.play(calls(shell("touch one"), shell("echo so far; echo $$ > two; sleep 300"), shell("touch three")), say("ok"))
     screen = terminal(*either, "-y").enter("go")
@@ -32,6 +34,7 @@ REPLIES = st.tuples(
 )
 
 
+@pytest.mark.slow
 def test_whatever_happens_the_next_request_is_valid_and_no_call_runs_twice_or_without_its_yes(agent, api):
     def act(number: int, fate: str) -> str:
         ran.append(number)
@@ -71,7 +74,9 @@ def test_whatever_happens_the_next_request_is_valid_and_no_call_runs_twice_or_wi
         assert len(set(ran)) == len(ran) and set(ran) <= may_run
         sent = [step["arguments"]["number"] for step in api.requests[-1].body["input"] if "arguments" in step]
         assert [number for number, told in zip(sent, api.told(), strict=True) if "Not run" not in told] == ran
-        for earlier, later in itertools.pairwise(request.body["input"] for request in api.requests):
+        inputs = [request.body["input"] for request in api.requests]
+        without_nudges = [[step for step in steps if "reply was empty" not in str(step)] for steps in inputs]
+        for earlier, later in itertools.pairwise(without_nudges):
             assert later[: len(earlier)] == earlier
 
     ran = []

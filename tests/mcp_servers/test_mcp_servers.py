@@ -66,6 +66,7 @@ def test_streamable_http(api):
     assert api.told() == ["1"]
 
 
+@pytest.mark.slow
 def test_servers_that_are_silent_missing_slow_or_dying_cost_only_themselves(api):
     silent = {"command": "sh", "args": ["-c", "echo $$ > pid; exec sleep 300"]}
     configure(s=NEW, old=OLD, silent=silent, missing={"command": "no-such-program"}, empty={})

@@ -65,6 +65,7 @@ def signed_pieces(reply):
 
 
 @pytest.mark.parametrize("way", ["sdk", "direct", "copy"])
+@pytest.mark.slow
 def test_each_reply_gives_its_outcome_and_can_be_continued(api, home, way):
     cases = OURS | recordings()
     bodies = {name: [] for name in cases}

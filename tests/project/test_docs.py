@@ -41,6 +41,7 @@ def installed(home, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 
+@pytest.mark.slow
 def test_the_recipes_for_a_tool_and_an_approver(api, installed):
     tool, approver, *_ = examples("docs/recipes.md", "python")
     api.play(call("weekday", date="2027-01-01"), say("A Friday."))
@@ -49,6 +50,7 @@ def test_the_recipes_for_a_tool_and_an_approver(api, installed):
     assert "only edit Markdown" in run(sys.executable, "-c", approver).stdout and os.listdir() == ["NOTES.md"]
 
 
+@pytest.mark.slow
 def test_the_recipe_for_a_session(api, installed):
     Path("test_a.py").write_text(FAILING_TEST)
     api.play(call("edit_file", path="test_a.py", old="False", new="None"), say("Fixed!"))
@@ -106,6 +108,7 @@ def test_the_recipes_for_filtering_show_a_call_before_the_task_ends(api, install
     assert process.returncode == 0 and api.told()[0].startswith("Exit code 0")
 
 
+@pytest.mark.slow
 def test_the_recipe_for_ci(api, installed):
     needs("bwrap", "git")
     Path("test_a.py").write_text(FAILING_TEST)
@@ -114,6 +117,7 @@ def test_the_recipe_for_ci(api, installed):
     assert json.loads(Path("trace.jsonl").read_text().splitlines()[-1])["changed_files"] == ["test_a.py"]
 
 
+@pytest.mark.slow
 def test_the_readmes_examples_run(api, installed):
     make_repository()
     os.symlink(ROOT / "docs", "docs")

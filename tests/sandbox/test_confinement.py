@@ -98,13 +98,11 @@ def test_nor_does_it_when_the_session_is_read_only(api, home):
 
 
 def test_a_server_can_be_reached_by_the_next_command_and_stopped(api):
-    def stop(request):
-        return shell(re.search(r"kill -- -\d+", request.text)[0])
-
+    stop = call("job", id=1, action="stop")
     knock = "echo > /dev/tcp/127.0.0.1/8123"
     serve = "python3 -m http.server --bind 127.0.0.1 8123 &"
     told = confined(api, serve, shell(f"until {knock}; do sleep 0.1; done 2>/dev/null", timeout=30), stop, knock)
-    assert [one[:11] for one in told] == ["Exit code 0"] * 3 + ["Exit code 1"]
+    assert [one[:11] for one in told] == ["Job 1 is ru", "Exit code 0", "Job 1 was s", "Exit code 1"]
 
 
 def test_timeouts_ctrl_c_and_exit_end_processes(api, terminal):
@@ -139,6 +137,7 @@ def test_where_it_cannot_start_it_refuses_with_the_cause(api, home, monkeypatch)
 
 
 @pytest.mark.parametrize("name", evaluate.TASKS)
+@pytest.mark.slow
 def test_the_evaluations_judges_tell_done_from_claimed(name, work):
     task = evaluate.TASKS[name]
     evaluate.lay_out(task, work)
@@ -146,6 +145,7 @@ def test_the_evaluations_judges_tell_done_from_claimed(name, work):
     assert evaluate.passes(task, work, sh(task.solution))
 
 
+@pytest.mark.slow
 def test_the_evaluation_runs_a_task(api, work):
     api.play(calls(call("write_file", path="hello.txt", content="Hello, world\n")), say("ok"))
     passed, result, _ = evaluate.attempt(evaluate.TASKS["create-a-file"], [], work)

@@ -31,13 +31,14 @@ def working(api):
 def test_compacting_at_every_point_keeps_the_task_the_plan_and_the_latest_round(api):
     api.play(reader(30))
     done = cli("--compact-at", 1, TASK)
-    assert (done.returncode, done.stdout) == (0, "finished\n")
-    for n, request in enumerate(working(api)[2:], 2):
+    assert (done.returncode, done.stdout) == (0, "finished\n" * 2)  # its open plan brings a reminder
+    for n, request in enumerate(working(api)[2:-1], 2):
         summary, task = (step["content"][0]["text"] for step in request.body["input"][:2])
         assert "THE SUMMARY" in summary and "the plan item" in summary and task == TASK
         assert request.body["input"][-1]["result"][0]["text"].startswith(f"line {n - 1} ")
 
 
+@pytest.mark.slow
 def test_a_thousand_steps_run_with_bounded_requests(api):
     api.play(reader(999))
     result = result_of("--direct", "--compact-at", 20_000, "--max-steps", 1000, TASK)

@@ -136,9 +136,10 @@ def test_a_password_in_the_address_is_not_saved(local, work):
     assert "hunter2" not in list_saved(work)[0].file.read_text()
 
 
-def test_the_stored_sample_goes_on_with_its_own_model(work):
+@pytest.mark.parametrize("sample", ["conversation-1-provider.jsonl", "conversation-1-model.jsonl"])
+def test_the_stored_sample_goes_on_with_its_own_model(work, sample):
     folder = workspace_folder("conversations", work)
     folder.mkdir(parents=True)
-    shutil.copy(ROOT / "tests/stored/conversation-1-provider.jsonl", folder)
+    shutil.copy(ROOT / "tests/stored" / sample, folder)
     model = Session(continue_=True).agent.model
     assert (model.base_url, model.name) == ("http://localhost:11434/v1", "qwen3")

@@ -63,6 +63,7 @@ def test_markup_is_rendered_and_lines_break_between_words():
 
 
 @given(st.lists(st.integers(0, len(DOCUMENT)), max_size=60))
+@pytest.mark.slow
 def test_where_the_stream_is_cut_makes_no_difference(cuts):
     cuts = sorted([0, *cuts, len(DOCUMENT)])
     assert render(DOCUMENT[a:b] for a, b in zip(cuts, cuts[1:], strict=False)) == render([DOCUMENT])

@@ -9,6 +9,7 @@ def tasks(request):
     return [step["content"][0]["text"] for step in request.body["input"] if step["type"] == "user_input"]
 
 
+@pytest.mark.slow
 def test_a_second_task_knows_the_first_until_clear(terminal, api, either):
     screen = terminal(*either).enter("桌面上有哪些图片？").see("done ·").enter("整理一下").see("done ·", 2)
     screen.enter("/help").see("/model").enter("/nope").see("no /nope").enter("/clear").enter("/usr/bin is what?")
@@ -41,10 +42,11 @@ def test_the_spinner_the_plan_and_live_output(terminal, api, either):
     screen = terminal(*either, "-y", "go").see("s · Weighing It").see("[x] look\n  [>] fix").see("  early")
     Path("go").touch()
     assert screen.exit_code() == 0 and "  1000" in screen.text and "  500" not in screen.text
-    assert "Weighing" not in screen.text and "steps 2 · calls 2" in screen.text
+    assert "Weighing" not in screen.text and "steps 3 · calls 2" in screen.text  # with the reminder
 
 
 @pytest.mark.parametrize(("word", "columns"), [("words ", 80), ("汉字很宽", 30)])
+@pytest.mark.slow
 def test_each_line_stands_once_in_the_scrollback_through_a_resize(terminal, api, either, word, columns):
     text = "".join(f"P{n}: {word * 20}\n\n" for n in range(60))
     api.play(say(*re.findall(r"(?s).{1,37}", text), delay=0.005))

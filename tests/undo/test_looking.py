@@ -175,6 +175,7 @@ def test_what_is_saved_while_that_look_goes_on_is_kept(driver, held_look):
     assert Path("a.kept").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_redo_among_many_kept_files_takes_linear_work(driver):
     def function_calls_for(count):
         names = [f"{count}-{number}" for number in range(count)]

@@ -360,6 +360,7 @@ def test_others_learn_of_a_pruning_although_the_index_cannot_be_saved(monkeypatc
     assert theirs.store.read(theirs.look().states["a"].content) == b"precious"
 
 
+@pytest.mark.slow
 def test_a_long_reply_writes_in_proportion_to_its_calls(monkeypatch):
     written = []
     write = os.write

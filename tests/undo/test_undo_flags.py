@@ -2,6 +2,7 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
 from support.drive import GEMLOOP, cli, make_repository, sh
 from support.standin import say, shell
 
@@ -53,6 +54,7 @@ def test_rewind_takes_back_the_files_and_offers_the_task_again(api, terminal):
     assert "second, but gently" in api.requests[-1].text and "mv a b" not in api.requests[-1].text
 
 
+@pytest.mark.slow
 def test_a_task_that_only_reads_loads_nothing_that_records(api):
     api.play(shell("ls"), say("ok"))
     imports = cli("go", program=[GEMLOOP[0], "-X", "importtime", *GEMLOOP[1:]]).stderr

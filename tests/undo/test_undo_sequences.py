@@ -188,6 +188,7 @@ def check_receipt(fields, before, after):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_undo_and_redo_are_exact_whatever_cuts_them_short(seed, home):
     world = World(seed, home, large_files=False)
     states = [tree()]
@@ -205,6 +206,7 @@ def test_undo_and_redo_are_exact_whatever_cuts_them_short(seed, home):
 
 
 @pytest.mark.parametrize("seed", sorted({*SEEDS, *RARE_SEEDS}))
+@pytest.mark.slow
 def test_nothing_is_lost_among_large_files_arrivals_and_the_users_own_edits(seed, home):
     world = World(seed, home, large_files=True)
     for _ in range(3):
@@ -267,6 +269,7 @@ def random_reply(world):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs GNU mv")
 @pytest.mark.parametrize("seed", SEEDS[::3])
+@pytest.mark.slow
 def test_a_sessions_tasks_undos_rewinds_and_resumes_mix_exactly(seed, home, monkeypatch):
     monkeypatch.setattr(snapshots, "FILE_BYTES", 100_000)
     world = World(seed, home, large_files=False)

@@ -323,6 +323,7 @@ def test_a_task_that_could_not_be_recorded_is_not_mistaken_for_the_one_before(dr
     assert "could not be written" in said(driver.undo()) and Path("good.py").exists()
 
 
+@pytest.mark.slow
 def test_an_undo_that_is_killed_at_any_point_finishes_exactly(driver):
     sh("mkdir -m 700 private; echo p > private/p; echo z > z")
     before = tree()
