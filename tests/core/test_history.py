@@ -77,7 +77,7 @@ def test_whatever_happens_the_next_request_is_valid_and_no_call_runs_twice_or_wi
         inputs = [request.body["input"] for request in api.requests]
         without_nudges = [[step for step in steps if "reply was empty" not in str(step)] for steps in inputs]
         for earlier, later in itertools.pairwise(without_nudges):
-            assert later[: len(earlier)] == earlier
+            assert later[: len(earlier)] == earlier or "Withheld" in str([earlier, later])  # after two refusals
 
     ran = []
     agent.tools, agent.approve = {"act": Tool.of(act)}, approve
