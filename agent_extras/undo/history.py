@@ -44,12 +44,18 @@ class History:
 
         had_failed = task.failed
         [outcome] = self.carry_out("undo", [task], agrees, lambda task: undo_task(self.ledger, task))
-        if outcome.status == "failed" and had_failed and not outcome.restored and self.give_up(task.id):
-            earlier = self.undo(agrees=agrees)
-            earlier.skipped = outcome.skipped | earlier.skipped
-            earlier.notes.append(f"Passed over {some_of(list(outcome.skipped))}: only /undo PATH tries that again.")
-            return earlier
-        return outcome
+        if outcome.status != "failed" or not had_failed or outcome.restored:
+            return outcome
+
+        # Someone who was told to stop a server and try again does not expect an earlier task to go back.
+        question = "\n".join([*outcome.lines(), "Leave that as it is, and undo the task before?"])
+        if (outcome.in_use and not agrees(question)) or not self.give_up(task.id):
+            return outcome
+
+        earlier = self.undo(agrees=agrees)
+        earlier.skipped = outcome.skipped | earlier.skipped
+        earlier.notes.append(f"Passed over {some_of(list(outcome.skipped))}: only /undo PATH tries that again.")
+        return earlier
 
     def undo_own(self, *paths: str | Path, own_ids: Collection[str], agrees: Agrees) -> Outcome:
         """Like `undo`, but a task that is not among these needs a yes. After a no, the latest of these is offered."""

@@ -17,7 +17,7 @@ from agent_extras.undo.spelling import folded, is_one_file
 from agent_extras.undo.states import status_of
 from agent_extras.undo.trash import Discarded
 
-NO_VERSION = "there is no version of it to recover"
+NO_VERSION = "there is no version of it to recover. If a task deleted it, use /undo PATH"
 
 
 def listing(ledger: Ledger) -> Recovery:

@@ -77,6 +77,7 @@ class Outcome:
     skipped: dict[str, str] = field(default_factory=dict)  # path -> why
     notes: list[str] = field(default_factory=list)
     needs_room: bool = False  # it failed on a full disk, and will finish when it is run again
+    in_use: bool = False  # it skipped a database, and will finish once that is closed
     recoverable: bool = False  # whether to say that what it took away can be recovered
 
     @property

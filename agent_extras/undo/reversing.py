@@ -90,8 +90,7 @@ def undo_task(ledger: Ledger, task: TaskRecord, places: Sequence[str] = (), when
     outcome = outcome_of("undo", task, changes, report, writers)
     outcome.kept = {path: name for path, name in task.kept.items() if path in changes}
     outcome.notes += [f"Kept {path} as someone saved it during the task, as {name}." for name, path in rescued.items()]
-    if report.found_in_use:
-        outcome.notes.append("To undo only what was skipped, name it: /undo PATH.")
+    outcome.in_use = report.found_in_use
     if not places:
         outcome.notes += [f"Note that {OVERLAPPED}."] if task.overlapped else []
         outcome.recoverable = bool(report.discarded)

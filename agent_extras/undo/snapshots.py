@@ -9,9 +9,11 @@ import stat
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from agent_extras.undo import databases
 from agent_extras.undo.scan import Scan, is_draft
+from agent_extras.undo.spelling import as_on_disk
 from agent_extras.undo.states import (
     CTIME,
     INODE,
@@ -135,7 +137,9 @@ class Capture:
         """Only what has changed is handled file by file. The rest is compared and copied in bulk, which is quick."""
         self.index.refresh()
         stamps, states = self.scan.stamps.copy(), self.index.states.copy()
-        changed = with_whole_databases({path for path, _ in stamps.items() ^ self.index.stamps.items()})
+        changed = with_whole_databases(
+            self.store.root, {path for path, _ in stamps.items() ^ self.index.stamps.items()}
+        )
 
         for path in changed:
             states.pop(path, None)
@@ -221,7 +225,8 @@ class Capture:
         return blob
 
 
-def with_whole_databases(paths: set[str]) -> set[str]:
+def with_whole_databases(root: Path, paths: set[str]) -> set[str]:
     """If one file of a database has changed, all are looked at again. Names that do not exist do no harm."""
-    mains = {databases.main_of(path) or path for path in paths}
+    # A side file is spelled as the process that made it spelled the database's name.
+    mains = {as_on_disk(root, main) if (main := databases.main_of(path)) else path for path in paths}
     return paths | {main + ending for main in mains for ending in ("", *databases.SIDES)}

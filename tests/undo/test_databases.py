@@ -247,9 +247,16 @@ def test_a_recovered_log_lands_where_sqlite_will_not_apply_it(driver):
 
 
 @sees_open_files
-def test_after_a_second_refusal_it_says_that_a_plain_undo_will_not_try_again(driver):
+def test_trying_again_too_soon_takes_back_no_earlier_task_without_a_yes(driver):
     make_database()
+    in_a_command(driver, Path("earlier").touch)
+    driver.begin()
     with Server():
         in_a_command(driver, delete_users)
         driver.undo()
-        assert "Passed over dev.db: only /undo PATH" in said(driver.undo())
+        assert fresh().undo(agrees=lambda question: False).status == "failed"
+        assert Path("earlier").exists()
+
+        outcome = driver.undo()
+    assert outcome.restored == ["earlier"]
+    assert "Passed over dev.db: only /undo PATH" in said(outcome)

@@ -1,6 +1,7 @@
 """One file has one record on a disk that ignores case and accent forms. support/folding_disk.py provides one."""
 
 import os
+import time
 import unicodedata
 from pathlib import Path
 
@@ -62,9 +63,11 @@ def test_a_renamed_file_that_was_then_deleted_comes_back(driver):
     assert os.listdir() == ["a"]
 
 
-def test_a_database_is_in_use_whatever_its_server_calls_it(driver):
-    make_database("Dev.db", mode="delete")
+@pytest.mark.parametrize("mode", ["wal", "delete"])
+def test_a_database_is_one_whatever_its_server_calls_it(driver, mode):
+    make_database("Dev.db", mode)
     with Server("dev.db") as server:
+        time.sleep(0.1)  # a file that has just changed is read again anyway
         with driver.call(command_request("script")):
             server.visit()
         assert "in use" in driver.undo().skipped["Dev.db"]
