@@ -21,15 +21,13 @@ NOT_ON_WINDOWS = {
         "test_run_command.py::test_a_workspace_that_vanishes",
     ],
     "its commands need more than the small shell": [
+        "test_editor.py::test_stdout_holds_nothing_but_the_protocol",
         "test_released.py::test_of_the_workspace",
         "test_run_command.py::test_a_timeout_leaves_no_process",
     ],
     "a prefix allows no chain of commands there": [
         "test_prefixes.py::test_every_part_must_be_allowed",
         "test_permissions.py::test_an_unattended_refusal_names_the_command",
-    ],
-    "a resumed conversation always goes on in a copy there": [
-        "test_listing.py::test_resuming_the_open_conversation",
     ],
     "the tutorial is for Linux and macOS": [
         "test_tutorial.py",
