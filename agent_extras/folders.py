@@ -2,13 +2,18 @@
 
 import hashlib
 import os
+import sys
+import time
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import tools
 from agent import UsageError, explain
 from agent_extras.files.text import decode, read_start
 from tools import Json
 
+LOCKED_BYTE = 2**31 - 2  # far past the end, since on Windows a lock also keeps readers from what it covers
 PASTED_MARKS = {"```": "a Markdown fence", "\xa0": "a no-break space", "“": "curly quotes"}
 
 
@@ -46,6 +51,35 @@ def make_private(folder: Path) -> None:
 def save_private(file: Path, text: str) -> None:
     make_private(file.parent)
     tools.save(file, text.encode(), new_mode=0o600)
+
+
+def lock(stream: BinaryIO, wait: bool, if_unsupported: bool = True) -> bool:
+    """Lock an open file until it is closed or its process dies. Returns False if someone else holds it."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        position = stream.tell()
+        stream.seek(LOCKED_BYTE)
+        try:
+            while True:
+                with suppress(PermissionError):
+                    msvcrt.locking(stream.fileno(), msvcrt.LK_NBLCK, 1)
+                    return True
+                if not wait:
+                    return False
+                time.sleep(0.01)
+        finally:
+            stream.seek(position)
+    else:
+        import fcntl
+
+        try:
+            fcntl.flock(stream, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        except OSError:  # some network drives have no locks
+            return if_unsupported
+        return True
 
 
 def read_text(file: Path) -> str:

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from agent import UsageError
-from agent_extras.folders import make_private, workspace_folder
+from agent_extras.folders import lock, make_private, workspace_folder
 from tools import Json
 
 VERSION = 1
@@ -106,13 +105,13 @@ class Journal:
         if self.file.exists():  # another terminal has carried it on, so this one does so under a new ID
             self.file = self.new_file()
         stream = open_for_appending(self.file)
-        lock(stream)
+        lock(stream, wait=False)
         return stream
 
     def reopen(self) -> BinaryIO | None:
         """The resumed file, unless someone else has it open or has added to it."""
         stream = open_for_appending(self.file)
-        if lock(stream) and self.file.stat().st_size == self.source_size:
+        if lock(stream, wait=False, if_unsupported=False) and self.file.stat().st_size == self.source_size:
             return stream
         stream.close()
         return None
@@ -137,14 +136,3 @@ def redacted(value: Any, redact: Callable[[str], str]) -> Any:
 
 def open_for_appending(file: Path) -> BinaryIO:
     return open(file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600))
-
-
-def lock(stream: BinaryIO) -> bool:
-    """Claim a file until it is closed. Windows has no such lock, so there a resumed conversation goes on in a copy."""
-    if sys.platform != "win32":
-        import fcntl
-
-        with suppress(OSError):
-            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-    return False

@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import BinaryIO
 
+from agent_extras.folders import lock
 from agent_extras.undo.snapshots import Snapshot
 from agent_extras.undo.states import EMPTY, LeftOut, State, States, Transition, differences, state_from_json
-from agent_extras.undo.store import Store, lock, open_private, write_all
+from agent_extras.undo.store import Store, open_private, write_all
 from agent_extras.undo.tasks import TaskRecord
 
 

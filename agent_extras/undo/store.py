@@ -5,14 +5,12 @@ against its hash when it is read, so a power cut can lose a copy but never pass 
 """
 
 import os
-import sys
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from agent_extras.folders import make_private, workspace_folder
+from agent_extras.folders import lock, make_private, workspace_folder
 from agent_extras.undo.states import blob_id, status_of
 
 
@@ -100,28 +98,3 @@ def write_whole(file: Path, data: bytes) -> None:
     draft = str(file.with_name("draft"))
     write_in_place(draft, data)
     os.replace(draft, file)
-
-
-def lock(stream: BinaryIO, wait: bool) -> bool:
-    """Lock an open file until it is closed or its process dies. Returns False if someone else holds it."""
-    if sys.platform == "win32":
-        import msvcrt
-
-        stream.seek(0)
-        while True:
-            with suppress(PermissionError):
-                msvcrt.locking(stream.fileno(), msvcrt.LK_NBLCK, 1)
-                return True
-            if not wait:
-                return False
-            time.sleep(0.01)
-    else:
-        import fcntl
-
-        try:
-            fcntl.flock(stream, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        except OSError:
-            pass  # some network drives have no locks, and undo is still worth having there
-        return True
