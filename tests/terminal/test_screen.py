@@ -1,5 +1,6 @@
 """What the terminal shows of edits, commands and earlier work, and how it lets go of the screen."""
 
+import io
 import os
 import re
 import signal
@@ -12,7 +13,7 @@ import pytest
 from support.drive import GEMLOOP, ROOT, cli, is_alive, sh, wait_until, written_pid
 from support.standin import call, calls, say, shell
 
-from agent_extras.terminal.piped import read_pipe
+from agent_extras.terminal.piped import InterruptibleFile
 
 
 def write(path, content="x\n"):
@@ -277,10 +278,11 @@ def test_the_wait_for_a_silent_pipe_can_be_interrupted():
     silent, writer = os.pipe()
     threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()  # this wakes no system call on this thread
     with pytest.raises(KeyboardInterrupt):
-        read_pipe(silent)
+        io.BufferedReader(InterruptibleFile(silent, closefd=False)).read()
     os.close(writer)
 
     spoken, writer = os.pipe()
     os.write(writer, b"a\r\nb")
     os.close(writer)
-    assert read_pipe(spoken) == b"a\r\nb"
+    with io.BufferedReader(InterruptibleFile(spoken)) as pipe:
+        assert pipe.read() == b"a\r\nb"
