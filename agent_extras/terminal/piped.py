@@ -30,7 +30,18 @@ def has_input(seconds: float = 3) -> bool:
     return True
 
 
-class InterruptibleFile(io.FileIO):
+class InterruptibleFile(io.RawIOBase):
+    """Not a FileIO, whose readall would bypass readinto."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    def fileno(self) -> int:
+        return self.descriptor
+
+    def readable(self) -> bool:
+        return True
+
     def readinto(self, buffer: Any) -> int:
         # The helper thread reads the descriptor itself. A stream's lock, it would still hold when Python exits.
         data = interruptibly(lambda: os.read(self.fileno(), len(buffer)), threading.Event())
@@ -42,7 +53,7 @@ class InterruptibleFile(io.FileIO):
 def interruptible_stdin() -> Iterator[None]:
     usual = sys.stdin
     if os.name == "nt" and usual and not usual.isatty():
-        sys.stdin = io.TextIOWrapper(io.BufferedReader(InterruptibleFile(usual.fileno(), closefd=False)))
+        sys.stdin = io.TextIOWrapper(io.BufferedReader(InterruptibleFile(usual.fileno())))
     try:
         yield
     finally:

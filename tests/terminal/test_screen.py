@@ -278,11 +278,10 @@ def test_the_wait_for_a_silent_pipe_can_be_interrupted():
     silent, writer = os.pipe()
     threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()  # this wakes no system call on this thread
     with pytest.raises(KeyboardInterrupt):
-        io.BufferedReader(InterruptibleFile(silent, closefd=False)).read()
+        io.BufferedReader(InterruptibleFile(silent)).read()
     os.close(writer)
 
     spoken, writer = os.pipe()
     os.write(writer, b"a\r\nb")
     os.close(writer)
-    with io.BufferedReader(InterruptibleFile(spoken)) as pipe:
-        assert pipe.read() == b"a\r\nb"
+    assert io.BufferedReader(InterruptibleFile(spoken)).read() == b"a\r\nb"
