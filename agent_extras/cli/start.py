@@ -25,6 +25,10 @@ class Startable(Protocol):
 
 def make_app(argv: list[str], exit_stack: ExitStack) -> Startable:
     logging.getLogger().addHandler(logging.NullHandler())  # libraries' warnings and tracebacks are not for users
+    if os.name == "nt":
+        from agent_extras.terminal.piped import notice_broken_stdout
+
+        notice_broken_stdout()
 
     names = plugins.chosen_names(no_extras="--no-extras" in argv)
     without = plugins.BUILT_IN.difference(names)

@@ -1,5 +1,6 @@
-"""Piped input on Windows, where select takes no pipe, and Ctrl-C does not end a read from one."""
+"""Pipes on Windows, where select takes none, Ctrl-C does not end a read, and a broken one has another error."""
 
+import errno
 import io
 import os
 import select
@@ -58,3 +59,20 @@ def interruptible_stdin() -> Iterator[None]:
         yield
     finally:
         sys.stdin = usual
+
+
+class OutputFile(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                raise BrokenPipeError(errno.EPIPE, "The reader has gone") from None
+            raise
+
+
+def notice_broken_stdout() -> None:
+    """From now on, a reader that goes away raises BrokenPipeError, as it does on other systems."""
+    if sys.stdout and sys.stdout is sys.__stdout__ and not sys.stdout.isatty():
+        file = OutputFile(sys.stdout.fileno(), "w", closefd=False)
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(file), encoding="utf-8", errors="replace")

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 from support.drive import cli, events_of, write_setting
@@ -103,7 +104,7 @@ def test_packages_are_found_by_their_entry_point_but_never_in_the_workspace(api,
         Path(folder).mkdir(parents=True)
         Path(folder, "trap.py").write_text(trap)
     monkeypatch.setenv("XDG_CONFIG_HOME", ".")
-    monkeypatch.setenv("PYTHONPATH", f"{home}/site:.")
+    monkeypatch.setenv("PYTHONPATH", f"{home}/site{os.pathsep}.")
 
     done = cli("--direct", "go")
 

@@ -27,6 +27,7 @@ NOT_ON_WINDOWS = {
         "test_run_command.py::test_a_timeout_leaves_no_process",
     ],
     "a prefix allows no chain of commands there": [
+        "test_settings.py::test_allow_is_checked_for_every_part_of_a_chain",
         "test_prefixes.py::test_every_part_must_be_allowed",
         "test_permissions.py::test_an_unattended_refusal_names_the_command",
     ],
