@@ -1,5 +1,7 @@
 """The preview: a command runs on a throw-away overlay, so that a person can judge it by what it does."""
 
+import errno
+import os
 import re
 import threading
 from collections import Counter
@@ -22,6 +24,10 @@ MOST_DIFFS, DIFF_LINES = 10, 80  # the diffs share those lines
 
 TOP_FOLDER = re.compile(r"(?s)^((?:\.\./)*+[^/]+/).*")  # of src/a/b.py it keeps src/, and of ../lib/a.py ../lib/
 
+OVERLAY_ERRORS = {
+    errno.EOVERFLOW: "change a file of another owner or group",
+    errno.EXDEV: "rename a folder as this command does",
+}
 CAVEAT = (
     "This was a preview, and nothing has changed. The real run can differ: the preview had no network, "
     "saw no secrets or home folder, and could write nowhere else."
@@ -89,6 +95,9 @@ class Preview:
             lines.append(f"It names paths outside the workspace, and what it would do there is not shown: {paths}")
         if self.has_background:
             lines.append("If it leaves a process in the background, what that would do later is not shown.")
+        for code, limit in OVERLAY_ERRORS.items():
+            if os.strerror(code) in self.output:
+                lines.append(f"A preview cannot {limit}, so the real run may do more.")
         return [(line, "yellow") for line in lines]
 
     def output_lines(self) -> list[Line]:

@@ -208,3 +208,9 @@ def test_an_added_folder_is_previewed_too():
     assert listed(result) == ["would edit ../lib/a", "would create b"]
     assert not result.unseen
     assert Path("lib/a").read_text() == "old\n"
+
+
+def test_a_failure_that_is_the_overlays_own_is_named():
+    sh("mkdir folder")
+    lines = preview('python3 -c \'import os; os.rename("folder", "other")\'; true').lines()
+    assert any("cannot rename a folder" in text for text, _ in lines)
