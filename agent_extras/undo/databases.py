@@ -7,6 +7,8 @@ stores an image: the single file that SQLite makes of them all. Side files are n
 import errno
 import os
 import stat
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -21,6 +23,8 @@ LOGS = ("-wal", "-journal")
 SIDES = (*LOGS, "-shm")  # the last is only an index to the -wal file
 WAL_HEADER_BYTES = 32  # these change whenever the log starts over
 NAMES_ANOTHER_JOURNAL = bytes.fromhex("d9d505f920a163d7")  # how the journal of a commit to several databases ends
+SMALLEST_PAGE = 512
+READER = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read(int(sys.argv[2])))"
 
 TRIES = 8
 SECONDS_TO_WAIT = 2
@@ -35,10 +39,28 @@ def main_of(path: str) -> str | None:
 def read_part(file: str | Path, count: int = -1) -> bytes:
     """Empty unless it is a plain file. To open a pipe could wait for ever."""
     with suppress(FileNotFoundError, NotADirectoryError):
-        if stat.S_ISREG(os.lstat(file).st_mode):
+        status = os.lstat(file)
+        if may_be_locked_by_us(status):
+            child = subprocess.run([sys.executable, "-SIc", READER, file, str(count)], capture_output=True)
+            if child.returncode:
+                raise OSError(errno.EIO, "it could not be read")
+            return child.stdout
+        if stat.S_ISREG(status.st_mode):
             with open(file, "rb", buffering=0) as stream:
                 return stream.read(count)
     return b""
+
+
+def may_be_locked_by_us(status: os.stat_result) -> bool:
+    """Then a child must read it: to close a file drops all locks on it of the program that a Session is part of."""
+    if not stat.S_ISREG(status.st_mode) or not status.st_size or status.st_size % SMALLEST_PAGE:
+        return False
+
+    for descriptor in os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ():
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(int(descriptor)), status):
+                return True
+    return False
 
 
 def is_database(file: str | Path) -> bool:

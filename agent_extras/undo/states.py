@@ -157,9 +157,11 @@ def content_and_status(file: str | Path, status: os.stat_result) -> tuple[bytes,
     """A database gives its image. The status is taken after reading, so its time is never older than the content."""
     if stat.S_ISLNK(status.st_mode):
         return os.fsencode(os.readlink(file)), status
-    with open(file, "rb", buffering=0) as stream:
-        data = stream.read()
-        return databases.image_of(file) if data.startswith(databases.HEADER) else data, os.fstat(stream.fileno())
+    if not (databases.may_be_locked_by_us(status) and databases.is_database(file)):
+        with open(file, "rb", buffering=0) as stream:
+            if not (data := stream.read()).startswith(databases.HEADER):
+                return data, os.fstat(stream.fileno())
+    return databases.image_of(file), os.lstat(file)
 
 
 def left_out_state(file: str | Path, status: os.stat_result, why: LeftOut) -> State:

@@ -260,3 +260,14 @@ def test_trying_again_too_soon_takes_back_no_earlier_task_without_a_yes(driver):
         outcome = driver.undo()
     assert outcome.restored == ["earlier"]
     assert "Passed over dev.db: only /undo PATH" in said(outcome)
+
+
+def test_a_database_that_the_sessions_own_process_has_open_keeps_its_locks(driver):
+    make_database()
+    with closing(sqlite3.connect("dev.db", isolation_level=None)) as ours:
+        ours.execute("DELETE FROM users")
+        in_a_command(driver, lambda: Server().stop())  # the last to close a database removes its log
+        assert Path("dev.db-wal").exists()
+
+    driver.undo()
+    assert (count("users"), count("visits")) == (0, 0)
