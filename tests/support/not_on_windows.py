@@ -23,6 +23,7 @@ NOT_ON_WINDOWS = {
     "its commands need more than the small shell": [
         "test_editor.py::test_stdout_holds_nothing_but_the_protocol",
         "test_mcp_servers.py::test_servers_that_are_silent_missing",
+        "test_released.py::test_an_extra_in_a_one_shot",
         "test_released.py::test_of_the_workspace",
         "test_run_command.py::test_a_timeout_leaves_no_process",
     ],
