@@ -73,6 +73,7 @@ class OutputFile(io.FileIO):
 
 def notice_broken_stdout() -> None:
     """From now on, a reader that goes away raises BrokenPipeError, as it does on other systems."""
-    if sys.stdout and sys.stdout is sys.__stdout__ and not sys.stdout.isatty():
+    original = sys.__stdout__
+    if original and not original.isatty() and sys.stdout is original:
         file = OutputFile(sys.stdout.fileno(), "w", closefd=False)
         sys.stdout = io.TextIOWrapper(io.BufferedWriter(file), encoding="utf-8", errors="replace")
