@@ -1,5 +1,7 @@
 """The instructions of the workspace's sub-folders, which are given when the model first goes there."""
 
+import itertools
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -61,13 +63,16 @@ class FolderInstructions:
         self.waiting.clear()
 
     def folders_to(self, path: str | Path) -> list[Path]:
-        """Below the root, down to the path itself, which need not exist."""
+        """Those that exist below the root, on the way down to the path itself."""
         root = self.workspace.root
         try:
             place = self.workspace.resolve(str(path))
         except (OSError, ValueError):  # such as a link that is not ours to read
             return []
-        return [folder for folder in (*reversed(place.parents), place) if root in folder.parents]
+        if not place.is_relative_to(root):
+            return []
+        way = itertools.accumulate(place.parts[len(root.parts) :], Path.joinpath, initial=root)
+        return list(filter(os.path.isdir, way))[1:]
 
     def read(self, folder: Path) -> str:
         root = self.workspace.root
