@@ -7,6 +7,7 @@ NOT_ON_WINDOWS = {
     "a file has no mode there": [
         "test_prefixes.py::test_prefixes_are_remembered_for_one_workspace",
         "test_restoring.py::test_the_store_is_private",
+        "test_saving.py::test_continue_sends_the_same_history",
     ],
     "no name of a file can hold such bytes there": [
         "test_receipt.py::test_a_files_name_cannot_pass",
