@@ -1,4 +1,4 @@
-"""Tests that cannot apply on Windows for a reason that on_windows.py cannot notice, and tests that only Wine fails.
+"""Tests that cannot apply on Windows for a reason that on_windows.py cannot notice.
 
 Each entry is the start of a test's ID after its folder: a whole file, a function, or one of its cases.
 """
@@ -40,5 +40,3 @@ NOT_ON_WINDOWS = {
         "test_undo_flags.py::test_a_task_that_only_reads_loads_nothing_that_records",
     ],
 }
-
-FAULTS_OF_WINE = {}

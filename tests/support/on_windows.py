@@ -15,9 +15,8 @@ import pytest
 
 from support import small_shell_start
 from support.drive import GEMLOOP, ROOT, skip_if_posix_was_needed
-from support.not_on_windows import FAULTS_OF_WINE, NOT_ON_WINDOWS
+from support.not_on_windows import NOT_ON_WINDOWS
 from support.small_shell_start import SMALL_SHELL, stand_in_for_bash
-from support.systems import is_wine
 
 TESTS = str(ROOT / "tests")
 POSIX_MODULES = ("fcntl", "grp", "pty", "pwd", "resource", "termios", "tty")
@@ -25,9 +24,8 @@ POSIX_SHELLS = ("bash", "sh", "/bin/sh")
 
 
 def pytest_collection_modifyitems(items):
-    skips = NOT_ON_WINDOWS | (FAULTS_OF_WINE if is_wine() else {})
     for item in items:
-        for reason, starts in skips.items():
+        for reason, starts in NOT_ON_WINDOWS.items():
             if f"{item.path.name}::{item.name}".startswith(tuple(starts)):
                 item.add_marker(pytest.mark.skip(reason=reason))
 
