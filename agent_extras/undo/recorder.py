@@ -55,6 +55,10 @@ class Recorder:
     def prepare(self, request: Request) -> Coverage:
         """Go through the motions of starting the call, so that any trouble is known before the question."""
         with self.ledger.opened():
+            look = self.last_look
+            if look and len(look.states) > MOST_FILES_WAITED_FOR and not request.path and self.is_sound(look):
+                return self.coverage_of(look, None)  # a trial would be slow here, and `watch` still tells of trouble
+
             call, coverage = self.start(request, is_trial=True)
             if call:
                 call.close()
@@ -119,9 +123,12 @@ class Recorder:
     def starting_state(self, call: Call, is_trial: bool) -> Snapshot:
         if call.paths is not None:
             return self.ledger.look(call.paths)
-        if is_trial and self.last_look and not self.last_look.trouble and not self.task.unknown:
+        if is_trial and self.last_look and self.is_sound(self.last_look):
             return self.last_look  # the end of the last command, which is stored already
         return self.look_between_calls()
+
+    def is_sound(self, look: Snapshot) -> bool:
+        return not look.trouble and not self.task.unknown
 
     def put_on_record(self, facts: set[str], fact: str) -> None:
         if fact not in facts:

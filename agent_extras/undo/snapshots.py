@@ -4,6 +4,7 @@ import bisect
 import functools
 import itertools
 import json
+import operator
 import os
 import stat
 import time
@@ -137,9 +138,7 @@ class Capture:
         """Only what has changed is handled file by file. The rest is compared and copied in bulk, which is quick."""
         self.index.refresh()
         stamps, states = self.scan.stamps.copy(), self.index.states.copy()
-        changed = with_whole_databases(
-            self.store.root, {path for path, _ in stamps.items() ^ self.index.stamps.items()}
-        )
+        changed = with_whole_databases(self.store.root, changed_paths(self.index.stamps, stamps))
 
         for path in changed:
             states.pop(path, None)
@@ -223,6 +222,12 @@ class Capture:
             self.trouble = error
             self.store.remove(self.added)  # half a snapshot would only keep the disk full
         return blob
+
+
+def changed_paths(old: dict[str, Stamp], new: dict[str, Stamp]) -> set[str]:
+    if list(old) == list(new):  # the usual case, in which comparing by position takes half the time
+        return set(itertools.compress(new, map(operator.ne, old.values(), new.values())))
+    return {path for path, _ in old.items() ^ new.items()}
 
 
 def with_whole_databases(root: Path, paths: set[str]) -> set[str]:
