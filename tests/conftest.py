@@ -77,17 +77,29 @@ def certificates(tmp_path_factory):
     return file
 
 
-@pytest.fixture(autouse=True)
-def work(tmp_path, monkeypatch, certificates):
-    """Each test runs in an empty folder, with a scratch home and none of the user's keys, proxies or settings."""
+def use_scratch_home(monkeypatch, home):
     for name in list(os.environ):
         if name.startswith(USERS_PREFIXES) or name.upper().endswith(USERS_SUFFIXES) or name == "VISUAL":
             monkeypatch.delenv(name)
+    for name, place in HOME_VARIABLES.items():
+        monkeypatch.setenv(name, str(home / place))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home_between_tests(tmp_path_factory, certificates):
+    """A fixture that several tests share is set up before `work`, so it needs a scratch home of its own."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        use_scratch_home(monkeypatch, tmp_path_factory.mktemp("home"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def work(tmp_path, monkeypatch, certificates):
+    """Each test runs in an empty folder, with a scratch home and none of the user's keys, proxies or settings."""
     for name in ("home", "work"):
         (tmp_path / name).mkdir()
 
-    for name, place in HOME_VARIABLES.items():
-        monkeypatch.setenv(name, str(tmp_path / "home" / place))
+    use_scratch_home(monkeypatch, tmp_path / "home")
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.setenv("no_proxy", "127.0.0.1")  # on macOS, a proxy can also come from the system's settings
     monkeypatch.setenv("SSL_CERT_FILE", str(certificates))
