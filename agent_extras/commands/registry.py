@@ -22,6 +22,8 @@ NO_NEW_OUTPUT = "(no new output)"
 # The shell reads our end of a pipe. If that closes, gemloop has been killed, and only then is Python started.
 WATCHDOG = ["/bin/sh", "-c", 'read line; exec "$@"', "sh", sys.executable, "-I", "-S", watchdog.__file__]
 DETACHED: Json = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": "/", "start_new_session": True}
+if sys.platform == "win32":  # which has no sessions: on our console, it would end at Ctrl-C or with the window
+    DETACHED["creationflags"] = subprocess.CREATE_NO_WINDOW
 
 
 class BackgroundJob:
