@@ -41,6 +41,16 @@ def test_the_tests_keep_out_of_the_real_profile(home):
     assert all(place.is_relative_to(home) for place in places)
 
 
+def test_a_child_cannot_ask_on_the_console_that_the_tests_run_in():
+    Path("console.py").write_text(
+        "import ctypes; ids = (ctypes.c_ulong * 256)(); ctypes.windll.kernel32.GetConsoleProcessList(ids, 256)\n"
+        "print(*filter(None, ids))"
+    )
+    on_its_console = cli(program=[sys.executable, "console.py"]).stdout.split()
+    assert on_its_console
+    assert str(os.getpid()) not in on_its_console
+
+
 def test_a_task_is_done_and_undone(api):
     Path("a.txt").write_text("one")
     Path("b.txt").write_text("two")
@@ -57,6 +67,13 @@ def test_a_command_is_ended_with_its_children_although_taskkill_fails(workspace,
     child = written_pid("pid")
     workspace.parts.end_processes([job.process])
     assert job.process.poll() is not None
+    wait_until(lambda: not is_alive(child))
+
+
+def test_a_timeout_ends_the_command_and_its_children(workspace, no_taskkill):
+    job = workspace.parts.job(f"{PYTHON} sleeper.py", workspace)
+    child = written_pid("pid")
+    assert "Timed out" in tools.run_job(job, 0.1, workspace)
     wait_until(lambda: not is_alive(child))
 
 

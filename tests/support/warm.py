@@ -106,6 +106,9 @@ class ForkedProcess(subprocess.Popen):
 
 def popen(argv, **options):
     """As subprocess.Popen, in a session of its own."""
+    if sys.platform == "win32":  # which has no sessions: it would ask its questions on the console that pytest runs in
+        return subprocess.Popen(argv, **{"creationflags": subprocess.CREATE_NO_WINDOW} | options)
+
     is_plain = options.keys() <= POPEN_OPTIONS and options.get("env") != {}
     kind = ForkedProcess if is_plain and can_fork(argv, options.get("env") or os.environ) else subprocess.Popen
     return kind(argv, start_new_session=True, **options)
