@@ -1,6 +1,7 @@
 """The Session's way to the person at the terminal: above all, the question whether a call may run."""
 
 import shlex
+import sys
 from collections.abc import Callable
 from typing import Literal
 
@@ -89,7 +90,7 @@ class Person(FrontEnd):
             case "preview" if question.can_preview:
                 self.preview(question, dialogue)
             case "preview":
-                dialogue.say("Previews are switched off." if question.request.command else NOTHING_TO_PREVIEW, "bold")
+                dialogue.say(why_no_preview(question), "bold")
             case _ if COMMAND.match(typed):
                 dialogue.say("A command cannot run while a question waits. Answer first, or press Ctrl-C.", "bold")
             case _ if is_near_miss(typed):
@@ -122,6 +123,12 @@ def choices_for(question: Question) -> list[str]:
     if question.can_preview:
         choices.append("p = preview")
     return [*choices, "or say why not"]
+
+
+def why_no_preview(question: Question) -> str:
+    if not question.request.command:
+        return NOTHING_TO_PREVIEW
+    return "Previews are switched off." if sys.platform == "linux" else "A preview needs Linux."
 
 
 def prefixes_of(question: Question) -> str:

@@ -1,12 +1,17 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from support.drive import cli, make_repository, needs, sh
 from support.standin import call, say, shell
+from support.systems import linux_only
 
+from agent_extras import Session
 from agent_extras.session.front_end import FrontEnd
 from agent_extras.terminal.answers import CHOICES, choice_in, is_near_miss
+from agent_extras.terminal.questions import choices_for, why_no_preview
+from tools import Request
 
 SHIFT_TAB = "\x1b[Z"
 
@@ -93,6 +98,7 @@ def test_p_previews_and_asks_again(terminal, api):
     assert not Path("junk").exists()
 
 
+@linux_only
 def test_p_says_why_it_cannot_work_and_runs_nothing(terminal, api, home, monkeypatch):
     (home / "bin").mkdir()
     (home / "bin/bash").symlink_to("/bin/bash")
@@ -101,6 +107,17 @@ def test_p_says_why_it_cannot_work_and_runs_nothing(terminal, api, home, monkeyp
 
     screen = terminal("go").answer("p").see("There is no preview").see("bubblewrap")
     assert screen.answer("n").exit_code() == 0 and not os.listdir()
+
+
+@pytest.mark.parametrize("system", ["win32", "darwin"])
+def test_p_is_not_offered_on_another_system_and_says_why(api, monkeypatch, system):
+    request = Request("command", "Run a command", "rm x", command="rm x")
+    with Session(direct=True) as session, monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", system)
+        question = session.permissions.question_for(request, [])
+        choices, reason = choices_for(question), why_no_preview(question)
+    assert "p = preview" not in choices
+    assert reason == "A preview needs Linux."
 
 
 def test_shift_tab_cycles_the_modes(terminal, api):
