@@ -1,8 +1,10 @@
 """How a Mac differs, as far as another POSIX system can show it."""
 
+import ctypes
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.drive import is_alive, needs, sh, wait_until, written_pid
@@ -56,6 +58,19 @@ def test_a_child_in_another_process_group_is_found_without_proc(monkeypatch):
         patch.setattr(sys, "platform", "darwin")
         workspace.close()
     wait_until(lambda: not is_alive(child), seconds=10)
+
+
+def test_an_edit_asks_the_system_to_copy_the_access_list_and_the_attributes(monkeypatch):
+    def copyfile(source, target, state, flags):
+        copies.append((Path(os.fsdecode(source)).read_text(), Path(os.fsdecode(target)).read_text(), flags))
+
+    Path("f").write_text("old")
+    copies = []
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "darwin")
+        patch.setattr(ctypes, "CDLL", lambda name: SimpleNamespace(copyfile=copyfile))
+        edit_file("f", "old", "new")
+    assert copies == [("old", "new", 0b101)]  # COPYFILE_ACL and COPYFILE_XATTR in copyfile.h
 
 
 @pytest.mark.skipif(sys.platform != "darwin", reason="needs macOS")
