@@ -516,13 +516,14 @@ def test_the_program_applies_its_flags_and_ends_its_commands_at_a_signal(api, op
 
 
 def test_stdout_holds_nothing_but_the_protocol():
+    child = [sys.executable, "-c", "import sys; print('by a child'); sys.stdin.read()"]
     Path("noisy.py").write_text(
-        f"import os, sys; sys.path.insert(0, {str(ROOT)!r})\n"
+        f"import subprocess, sys; sys.path.insert(0, {str(ROOT)!r})\n"
         "import agent\n"
         "from agent_extras.acp.server import EditorServer\n"
         "real = EditorServer.initialize\n"
         "def noisy(self, **given):\n"
-        "    print('by Python'); os.system('echo by a child; cat')\n"
+        f"    print('by Python'); subprocess.run({child!r})\n"
         "    return real(self, **given)\n"
         "EditorServer.initialize = noisy\n"
         "sys.exit(agent.main())\n"
@@ -532,7 +533,7 @@ def test_stdout_holds_nothing_but_the_protocol():
     process.stdin.flush()
     assert json.loads(process.stdout.readline())["result"]["protocolVersion"] == 1
     rest, noise = process.communicate(timeout=60)
-    assert (process.returncode, rest, noise) == (0, b"", b"by Python\nby a child\n")
+    assert (process.returncode, rest, noise.splitlines()) == (0, b"", [b"by Python", b"by a child"])
 
 
 def test_without_the_package_it_says_how_to_install_it():

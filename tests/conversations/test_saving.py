@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support.drive import ROOT, cli, events_of, needs, start, wait_until, written_pid
 from support.standin import broken_rule, call, calls, say, shell
+from support.systems import WINDOWS
 
 from agent_extras.conversations.loading import Saved, mended
 
@@ -33,7 +34,7 @@ def test_continue_sends_the_same_history_and_keeps_the_plan(api, first, home):
     assert later[: len(earlier)] == earlier
     assert "Answer" in api.requests[-1].text
     assert saved(home) == [first] and first.read_bytes().startswith(before)
-    assert not any(path.stat().st_mode & 0o077 for path in (home / ".local/state").rglob("*"))
+    assert WINDOWS or not any(path.stat().st_mode & 0o077 for path in (home / ".local/state").rglob("*"))
 
 
 def test_continue_belongs_to_its_workspace(api, first, home):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from support.drive import PNG
 from support.standin import call, calls, say
+from support.systems import linux_only
 
 import tools
 from tools import Failure, Image, ToolError, read_file
@@ -72,6 +73,7 @@ def test_paths_are_found_as_people_write_them(home, work):
     assert read_file(".").startswith("folder/\nmon caf")
 
 
+@linux_only  # other systems refuse such a name
 def test_an_undecodable_file_name_reaches_the_model_and_the_screen(agent, api):
     Path(os.fsdecode(b"bad\xff.txt")).write_text("hit")
     api.play(calls(call("read_file", path="."), call("search", pattern="hit")), say("ok"))

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.drive import ROOT, make_repository
+from support.systems import WINDOWS
 
 from agent import UsageError
 from agent_extras.shell import RememberedPrefixes, is_allowed, only_reads, plain_words, prefixes_to_offer
@@ -114,7 +115,8 @@ def test_prefixes_are_remembered_for_one_workspace_and_outside_it(work, home):
     RememberedPrefixes(work).add(["npm", "test"])
     later = RememberedPrefixes(work)
     assert later.list() == [["npm", "test"]] and RememberedPrefixes(home).list() == []
-    assert os.listdir() == [] and later.file.stat().st_mode & 0o077 == 0
+    assert os.listdir() == []
+    assert WINDOWS or later.file.stat().st_mode & 0o077 == 0
 
     assert not later.remove(["npm"]) and later.remove(["npm", "test"])
     assert RememberedPrefixes(work).list() == []

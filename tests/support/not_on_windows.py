@@ -5,14 +5,11 @@ Each entry is the start of a test's ID after its folder: a whole file, a functio
 
 NOT_ON_WINDOWS = {
     "a file has no mode there": [
-        "test_prefixes.py::test_prefixes_are_remembered_for_one_workspace",
         "test_restoring.py::test_the_store_is_private",
-        "test_saving.py::test_continue_sends_the_same_history",
     ],
     "no name of a file can hold such bytes there": [
         "test_receipt.py::test_a_files_name_cannot_pass",
         "test_library.py::test_a_wrong_call_tells_the_model_what_to_do[reply5-null]",
-        "test_read_file.py::test_an_undecodable_file_name",
     ],
     "a name means the same with a dot at its end there": [
         "test_kinds.py::test_a_mention_is_found_as_people_type_it[see @a",
@@ -22,7 +19,6 @@ NOT_ON_WINDOWS = {
         "test_run_command.py::test_a_workspace_that_vanishes",
     ],
     "its commands need more than the small shell": [
-        "test_editor.py::test_stdout_holds_nothing_but_the_protocol",
         "test_mcp_servers.py::test_servers_that_are_silent_missing",
         "test_released.py::test_an_extra_in_a_one_shot",
         "test_released.py::test_of_the_workspace",
