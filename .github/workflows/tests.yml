@@ -31,6 +31,12 @@ jobs:
           sudo apt-get install -y -qq bubblewrap
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
 
+      - name: Install GNU sed and coreutils, in which the tests write their commands
+        if: runner.os == 'macOS'
+        run: |
+          brew install gnu-sed coreutils
+          for package in gnu-sed coreutils; do echo "$(brew --prefix "$package")/libexec/gnubin"; done >> "$GITHUB_PATH"
+
       - name: Test
         if: runner.os != 'Windows'
         run: python3 -m venv .venv && .venv/bin/pip install -q -e '.[test]' && .venv/bin/pytest
