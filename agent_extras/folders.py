@@ -1,10 +1,10 @@
 """Where data and settings are kept, and how those files are read and written."""
 
+import errno
 import hashlib
 import os
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -62,9 +62,12 @@ def lock(stream: BinaryIO, wait: bool, if_unsupported: bool = True) -> bool:
         stream.seek(LOCKED_BYTE)
         try:
             while True:
-                with suppress(PermissionError):
+                try:
                     msvcrt.locking(stream.fileno(), msvcrt.LK_NBLCK, 1)
                     return True
+                except OSError as error:  # one that is held gives EACCES, or under Wine no number at all
+                    if error.errno == errno.EINVAL:
+                        return if_unsupported
                 if not wait:
                     return False
                 time.sleep(0.01)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -93,8 +92,7 @@ class Journal:
             stream = self.reopen() if self.file == self.source else None
             if not stream:
                 stream = self.create()
-                shutil.copyfileobj(source, stream)
-                stream.truncate(self.source_size)  # what another terminal has added is not ours
+                stream.write(source.read(self.source_size))  # what another terminal has added is not ours
 
             source.seek(max(0, self.source_size - 1))
             if source.read(1) != b"\n":
