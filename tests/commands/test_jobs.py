@@ -247,7 +247,7 @@ def test_after_a_resume_the_model_knows_what_is_gone_and_what_has_changed(sessio
     for name in ("read", "same", "unseen"):
         Path(name).write_text("old")
     reads = calls(call("read_file", path="read"), call("read_file", path="same"))
-    do(session, api, reads, shell("touch made; sleep 300 &"), start("true"))
+    do(session, api, reads, shell("touch made"), shell("sleep 300 &"), start("true"))
     session.close()
     time.sleep(0.02)
     for name in ("read", "unseen"):
@@ -256,7 +256,7 @@ def test_after_a_resume_the_model_knows_what_is_gone_and_what_has_changed(sessio
 
     with Session(continue_=True, direct=True) as resumed:
         do(resumed, api)
-    assert "[Job 1 is gone: touch made; sleep 300 &]" in api.requests[-1].text
+    assert "[Job 1 is gone: sleep 300 &]" in api.requests[-1].text
     assert "Job 2 is gone" not in api.requests[-1].text
     assert "was left: made (gone), read. " in api.requests[-1].text
 

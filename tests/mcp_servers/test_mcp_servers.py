@@ -178,7 +178,7 @@ def test_a_web_server_survives_a_drop_a_restart_and_a_401(work, monkeypatch):
 def test_a_web_servers_proxy_is_named(work, monkeypatch):
     monkeypatch.setenv("http_proxy", f"127.0.0.1:{closed_port()}")
     with started(work, web={"url": "http://mcp.test/"}) as mcp:
-        assert "http_proxy" in mcp.notices[0]
+        assert "http_proxy" in mcp.notices[0].lower()  # Windows has its variables in capitals
 
 
 def test_leaving_at_once_leaves_nothing_running(work):

@@ -109,7 +109,7 @@ def test_no_proxy_is_read_as_other_programs_read_it(monkeypatch, host, exception
 @pytest.mark.parametrize("value", ["socks4://me:hunter2@127.0.0.1:1", "http://", "127.0.0.1:port", "127.0.0.1:99999"])
 def test_a_proxy_that_cannot_work_is_named_without_its_password(monkeypatch, value):
     monkeypatch.setenv("all_proxy", value)
-    with pytest.raises(UsageError, match="all_proxy") as failure:
+    with pytest.raises(UsageError, match="(?i)all_proxy") as failure:
         client_options("http://api.test/")
     assert "hunter2" not in str(failure.value)
 
