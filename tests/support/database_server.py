@@ -7,15 +7,25 @@ from contextlib import closing
 from pathlib import Path
 
 PROGRAM = """
-import select, sqlite3, sys
+import queue, sqlite3, sys, threading
 file, busy, reconnects = sys.argv[1], sys.argv[2] == "True", sys.argv[3] == "True"
 database = sqlite3.connect(file, timeout=20, isolation_level=None)
 database.executescript("PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 50")
-added = 0
+added, requests = 0, queue.SimpleQueue()
+
+def listen():  # on Windows, select takes no pipe
+    for line in sys.stdin:
+        requests.put("visit")
+    requests.put("stop")
+
+threading.Thread(target=listen, daemon=True).start()
 print("ready", flush=True)
 while True:
-    is_asked = not busy or select.select([sys.stdin], [], [], 0.001)[0]
-    if is_asked and not sys.stdin.readline():
+    try:
+        request = requests.get(timeout=0.001 if busy else None)
+    except queue.Empty:
+        request = None
+    if request == "stop":
         break
     if reconnects:
         database.close()
@@ -23,7 +33,7 @@ while True:
     database.execute("INSERT INTO visits VALUES (?, hex(randomblob(300)))", [added := added + 1])
     if reconnects:
         database.close()
-    if is_asked:
+    if request:
         print(added, flush=True)
 database.close()
 print(added, flush=True)

@@ -32,8 +32,7 @@ from support.undoing import (
 from agent_extras.undo import databases, pruning, snapshots
 from agent_extras.undo.spelling import folded
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-
+POSIX = os.name == "posix"  # elsewhere the sequences have no kills and no links
 SEEDS = range(2000 if os.getenv("HYPOTHESIS_PROFILE") == "long" else 15)
 RARE_SEEDS = (49, 70, 83, 179, 256, 283, 296)  # trouble among kept files and folders, and among large files
 PATHS = ["a", "b.txt", ".env", "d", "d/a", "d/e", "d/e/f", "data", "data/x", "data/big"]
@@ -83,7 +82,8 @@ class World:
         self.path().chmod(self.random.choice([0o700, 0o750, 0o755]))
 
     def link(self):
-        self.path().symlink_to(f"/nowhere/{next(self.numbers)}")
+        if POSIX:
+            self.path().symlink_to(f"/nowhere/{next(self.numbers)}")
 
     def make_folder(self):
         self.path().mkdir(mode=0o750)
@@ -125,7 +125,7 @@ class World:
     def troubled(self, action):
         """Undo or redo, first with a kill or a full disk at some point, and then again if that cut it short."""
         point = self.random.randint(0, 25)
-        trouble = self.random.choice(["none", "kill", "full disk"])
+        trouble = self.random.choice(["none", "kill", "full disk"] if POSIX else ["none", "full disk"])
 
         if trouble == "kill":
             records = tree(self.home)
@@ -233,6 +233,7 @@ def test_nothing_is_lost_among_large_files_arrivals_and_the_users_own_edits(seed
         assert in_any_spelling(files_of(tree())) == in_any_spelling(files_of(found))
 
 
+@pytest.mark.skipif(not POSIX, reason="needs fork")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_kill_or_a_full_disk_while_recording_loses_nothing(seed, home):
     world = World(seed, home, large_files=False)
