@@ -54,6 +54,19 @@ class Scan:
     left_out: States = field(default_factory=dict)
 
 
+Entries = tuple[list[str], list[Stamp]]  # one folder's names, and their stamps in the same order
+
+
+class Listing:
+    """One folder's entries by path. A later look that finds the same entries uses it again, as it is slow to make."""
+
+    def __init__(self, path: str, entries: Entries) -> None:
+        self.entries = entries
+        prefix = path and path + "/"
+        self.stamps = {prefix + name: stamp for name, stamp in zip(*entries, strict=True)}
+        self.folders = sorted(path for path, stamp in self.stamps.items() if stat.S_ISDIR(stamp[MODE]))
+
+
 class Scanner:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -64,6 +77,7 @@ class Scanner:
         self.verdicts: dict[str, LeftOut | None] = {}
         self.left_out: States = {}  # at the last look
         self.rules: dict[str, Rules] = {}  # of the folders that this look has needed them for
+        self.listings: dict[str, Listing] = {}
 
     def forget_verdicts(self) -> None:
         self.verdicts.clear()
@@ -96,6 +110,7 @@ class Scanner:
                 pending += self.visit(scan, path)
 
         self.left_out = scan.left_out
+        self.listings = {path: listing for path, listing in self.listings.items() if not path or path in scan.stamps}
         return scan
 
     def refuse_if_too_large(self) -> None:
@@ -105,25 +120,32 @@ class Scanner:
     def visit(self, scan: Scan, path: str) -> list[str]:
         """Add one folder's entries to the scan. Returns its folders that are watched."""
         try:
-            stamps = stamps_in(self.top + path, path and path + "/")
+            listing = self.listing_of(path)
         except OSError as error:
             if not path:
                 raise CannotWatch(f"the workspace cannot be read ({error.strerror})") from None
             self.leave_out(scan, path, LeftOut.UNREADABLE)
             return []
 
-        scan.stamps.update(stamps)
+        scan.stamps.update(listing.stamps)
         if len(scan.stamps) > MOST_FILES:
+            self.listings.clear()
             self.too_large_until = time.monotonic() + SECONDS_UNTIL_RECOUNT
             self.refuse_if_too_large()
 
         watched = []
-        for folder in sorted([path for path, stamp in stamps.items() if stat.S_ISDIR(stamp[MODE])]):
+        for folder in listing.folders:
             if why := self.verdict_on(folder):
                 self.leave_out(scan, folder, why)
             else:
                 watched.append(folder)
         return watched
+
+    def listing_of(self, path: str) -> Listing:
+        entries = entries_of(self.top + path)
+        if path not in self.listings or self.listings[path].entries != entries:
+            self.listings[path] = Listing(path, entries)
+        return self.listings[path]
 
     def leave_out(self, scan: Scan, path: str, why: LeftOut) -> None:
         del scan.stamps[path]
@@ -173,12 +195,13 @@ class Scanner:
         return scan
 
 
-def stamps_in(folder: str, prefix: str) -> dict[str, Stamp]:
-    """Each entry's stamp, under its name with this prefix. A command waits mostly for this, so it is kept tight."""
+def entries_of(folder: str) -> Entries:
+    """A command waits mostly for this, so it is kept tight."""
     if sys.platform != "win32":
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            return {prefix + name: stamp_of(os.lstat(name, dir_fd=descriptor)) for name in os.listdir(descriptor)}
+            names = os.listdir(descriptor)
+            return names, [stamp_of(os.lstat(name, dir_fd=descriptor)) for name in names]
         except OSError:
             pass  # an entry has just gone, or cannot be looked at
         finally:
@@ -186,7 +209,8 @@ def stamps_in(folder: str, prefix: str) -> dict[str, Stamp]:
 
     # After `chmod 644 folder` the names can be listed, but not looked at. The dot makes that fail here.
     statuses = {name: status_of(os.path.join(folder, name)) for name in os.listdir(os.path.join(folder, os.curdir))}
-    return {prefix + name: stamp_of(status) for name, status in statuses.items() if status}
+    stamps = {name: stamp_of(status) for name, status in statuses.items() if status}
+    return list(stamps), list(stamps.values())
 
 
 def names_in(folder: str) -> list[str]:
