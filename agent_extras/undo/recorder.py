@@ -26,6 +26,7 @@ from agent_extras.undo.tasks import TaskRecord
 from tools import Request
 
 MOST_FILES_WAITED_FOR = 2000  # among more, the look after a command goes on while the model is asked
+HEAD_START = 0.02  # seconds for that request to go out. Beside the look, it would take twice as long to build
 MOST_SAVES, SAVE_BYTES = 20, 1_000_000  # of one file in one task, so that a growing log does not fill the store
 
 
@@ -147,6 +148,7 @@ class Recorder:
             try:
                 with self.ledger.opened():
                     is_locked.set()
+                    time.sleep(HEAD_START)
                     self.finish(call, outside, ended, doubtful_from=ended_ns)
                     if self.last_look:  # work out now what the next command would wait for
                         self.encoder.encode(self.last_look.states)

@@ -2,8 +2,6 @@
 
 import functools
 import os
-import stat
-import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent_extras.folders import state_folder
+from agent_extras.undo.listings import Listings
 from agent_extras.undo.spelling import as_on_disk
 from agent_extras.undo.states import (
-    MODE,
     LeftOut,
     Stamp,
     States,
@@ -54,19 +52,6 @@ class Scan:
     left_out: States = field(default_factory=dict)
 
 
-Entries = tuple[list[str], list[Stamp]]  # one folder's names, and their stamps in the same order
-
-
-class Listing:
-    """One folder's entries by path. A later look that finds the same entries uses it again, as it is slow to make."""
-
-    def __init__(self, path: str, entries: Entries) -> None:
-        self.entries = entries
-        prefix = path and path + "/"
-        self.stamps = {prefix + name: stamp for name, stamp in zip(*entries, strict=True)}
-        self.folders = sorted(path for path, stamp in self.stamps.items() if stat.S_ISDIR(stamp[MODE]))
-
-
 class Scanner:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -77,7 +62,7 @@ class Scanner:
         self.verdicts: dict[str, LeftOut | None] = {}
         self.left_out: States = {}  # at the last look
         self.rules: dict[str, Rules] = {}  # of the folders that this look has needed them for
-        self.listings: dict[str, Listing] = {}
+        self.listings = Listings(self.top)
 
     def forget_verdicts(self) -> None:
         self.verdicts.clear()
@@ -101,56 +86,54 @@ class Scanner:
             raise CannotWatch("the workspace is a home folder, or holds one")
         self.refuse_if_too_large()
 
-        scan = Scan()
-        self.rules = {}
-        pending = [""]
-        while pending:
-            path = pending.pop()
-            if self.top + path != self.own_data:
-                pending += self.visit(scan, path)
+        # A look that is cut short leaves the listings half mended, so they are kept only once it is through.
+        listings, self.listings = self.listings, Listings(self.top)
+        skipped = self.walk(listings)
+        self.listings = listings
 
+        scan = Scan(listings.stamps.copy())
+        for path, why in skipped.items():
+            del scan.stamps[path]
+            if status := status_of(self.top + path):
+                scan.left_out[path] = left_out_state(self.top + path, status, why)
         self.left_out = scan.left_out
-        self.listings = {path: listing for path, listing in self.listings.items() if not path or path in scan.stamps}
         return scan
 
     def refuse_if_too_large(self) -> None:
         if time.monotonic() < self.too_large_until:
             raise CannotWatch(f"the workspace has over {MOST_FILES:,} files")
 
-    def visit(self, scan: Scan, path: str) -> list[str]:
-        """Add one folder's entries to the scan. Returns its folders that are watched."""
-        try:
-            listing = self.listing_of(path)
-        except OSError as error:
-            if not path:
-                raise CannotWatch(f"the workspace cannot be read ({error.strerror})") from None
-            self.leave_out(scan, path, LeftOut.UNREADABLE)
-            return []
+    def walk(self, listings: Listings) -> dict[str, LeftOut]:
+        """Bring the listings up to date with each folder that is watched. Returns the others, and why."""
+        self.rules = {}
+        pending, visited, skipped, count = [""], set(), {}, 0
+        while pending:
+            path = pending.pop()
+            if self.top + path == self.own_data:
+                continue
 
-        scan.stamps.update(listing.stamps)
-        if len(scan.stamps) > MOST_FILES:
-            self.listings.clear()
-            self.too_large_until = time.monotonic() + SECONDS_UNTIL_RECOUNT
-            self.refuse_if_too_large()
+            try:
+                listing = listings.read(path)
+            except OSError as error:
+                if not path:
+                    raise CannotWatch(f"the workspace cannot be read ({error.strerror})") from None
+                skipped[path] = LeftOut.UNREADABLE
+                continue
 
-        watched = []
-        for folder in listing.folders:
-            if why := self.verdict_on(folder):
-                self.leave_out(scan, folder, why)
-            else:
-                watched.append(folder)
-        return watched
+            visited.add(path)
+            count += len(listing.stamps)
+            if count - len(skipped) > MOST_FILES:
+                self.too_large_until = time.monotonic() + SECONDS_UNTIL_RECOUNT
+                self.refuse_if_too_large()
 
-    def listing_of(self, path: str) -> Listing:
-        entries = entries_of(self.top + path)
-        if path not in self.listings or self.listings[path].entries != entries:
-            self.listings[path] = Listing(path, entries)
-        return self.listings[path]
+            for folder in listing.folders:
+                if why := self.verdict_on(folder):
+                    skipped[folder] = why
+                else:
+                    pending.append(folder)
 
-    def leave_out(self, scan: Scan, path: str, why: LeftOut) -> None:
-        del scan.stamps[path]
-        if status := status_of(self.top + path):
-            scan.left_out[path] = left_out_state(self.top + path, status, why)
+        listings.keep_only(visited)
+        return skipped
 
     def verdict_on(self, path: str) -> LeftOut | None:
         """Why a folder is left out, or None if it is watched."""
@@ -193,24 +176,6 @@ class Scanner:
             if status and not is_behind_link(self.root / path):
                 scan.stamps[as_on_disk(self.root, path)] = stamp_of(status)
         return scan
-
-
-def entries_of(folder: str) -> Entries:
-    """A command waits mostly for this, so it is kept tight."""
-    if sys.platform != "win32":
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            names = os.listdir(descriptor)
-            return names, [stamp_of(os.lstat(name, dir_fd=descriptor)) for name in names]
-        except OSError:
-            pass  # an entry has just gone, or cannot be looked at
-        finally:
-            os.close(descriptor)
-
-    # After `chmod 644 folder` the names can be listed, but not looked at. The dot makes that fail here.
-    statuses = {name: status_of(os.path.join(folder, name)) for name in os.listdir(os.path.join(folder, os.curdir))}
-    stamps = {name: stamp_of(status) for name, status in statuses.items() if status}
-    return list(stamps), list(stamps.values())
 
 
 def names_in(folder: str) -> list[str]:

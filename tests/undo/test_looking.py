@@ -2,10 +2,12 @@
 
 import cProfile
 import os
+import random
+import shutil
 import sys
 import threading
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +15,7 @@ import pytest
 from support.drive import tree, wait_until
 from support.undoing import Driver, command_request, said, store_folder
 
-from agent_extras.undo import ledger, recorder, scan, snapshots, states
+from agent_extras.undo import ledger, listings, recorder, scan, snapshots, states
 
 
 @pytest.fixture
@@ -191,3 +193,42 @@ def test_a_redo_among_many_kept_files_takes_linear_work(driver):
         return sum(entry.callcount for entry in profile.getstats() if "startswith" in str(entry.code))
 
     assert function_calls_for(120) < 5 * function_calls_for(30)
+
+
+def change_something(source):
+    """Three names and few levels, so that a path is now a file and now a folder."""
+    path, other = (Path(*source.choices(["a", "b", "node_modules"], k=source.randint(1, 3))) for _ in range(2))
+    actions = [
+        lambda: path.mkdir(parents=True),
+        lambda: path.write_text("x" * source.randrange(100)),
+        lambda: path.unlink(),
+        lambda: shutil.rmtree(path),
+        lambda: path.rename(other),
+    ]
+    with suppress(OSError):
+        source.choice(actions)()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_later_look_finds_what_a_first_one_would(seed):
+    source, scanner = random.Random(seed), scan.Scanner(Path.cwd())
+    for _ in range(200):
+        change_something(source)
+        scanner.forget_verdicts()
+        assert scanner.scan() == scan.Scanner(Path.cwd()).scan()
+
+
+def test_a_look_that_is_interrupted_does_not_mislead_the_next(monkeypatch):
+    scanner = scan.Scanner(Path.cwd())
+    Path("old.txt").touch()
+    scanner.scan()
+    Path("old.txt").rename("new.txt")
+
+    def interrupt(self, paths):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(listings.Listings, "forget", interrupt)
+        scanner.scan()
+
+    assert list(scanner.scan().stamps) == ["new.txt"]
