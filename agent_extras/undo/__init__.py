@@ -1,7 +1,7 @@
 """Undo, redo and diffs, for what commands changed as well as for edits.
 
 service      the class Undo, which a session uses, and reports, which it gets back
-recording    recorder -> claims -> calls -> snapshots -> scan, with coverage and outside for what is not covered
+recording    recorder -> claims -> calls -> snapshots -> scan -> listings, with coverage and outside for the rest
 going back   history -> reversing or recovering -> restoring -> side_files and disk
 showing      describing -> moves and changes
 on disk      ledger -> tasks, trash, store and states, with pruning to prune them

@@ -21,12 +21,12 @@ class Listing:
 
 
 class Listings:
-    """Each look reads every entry again, but files only what differs. To file them all would take a fifth longer."""
+    """Each look reads every entry again, but rebuilds only the folders that differ. Rebuilding all is much slower."""
 
     def __init__(self, top: str) -> None:
         self.top = top
         self.by_folder: dict[str, Listing] = {}
-        self.stamps: dict[str, Stamp] = {}  # of them all
+        self.stamps: dict[str, Stamp] = {}  # of all folders, by path
 
     def read(self, path: str) -> Listing:
         entries = entries_of(self.top + path)
@@ -55,7 +55,7 @@ def entries_of(folder: str) -> Entries:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             names = os.listdir(descriptor)
-            statuses = [os.lstat(name, dir_fd=descriptor) for name in names]
+            statuses = [os.lstat(name, dir_fd=descriptor) for name in names]  # quicker than one loop for both
             return names, list(map(stamp_of, statuses))
         except OSError:
             pass  # an entry has just gone, or cannot be looked at

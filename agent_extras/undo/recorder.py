@@ -26,7 +26,7 @@ from agent_extras.undo.tasks import TaskRecord
 from tools import Request
 
 MOST_FILES_WAITED_FOR = 2000  # among more, the look after a command goes on while the model is asked
-HEAD_START = 0.02  # seconds for that request to go out. Beside the look, it would take twice as long to build
+HEAD_START = 0.02  # seconds that this look waits. Sharing the GIL with it would double the time to build the request
 MOST_SAVES, SAVE_BYTES = 20, 1_000_000  # of one file in one task, so that a growing log does not fill the store
 
 

@@ -86,7 +86,7 @@ class Scanner:
             raise CannotWatch("the workspace is a home folder, or holds one")
         self.refuse_if_too_large()
 
-        # A look that is cut short leaves the listings half mended, so they are kept only once it is through.
+        # An interrupted look leaves the listings half updated, so they are kept only if it finishes.
         listings, self.listings = self.listings, Listings(self.top)
         skipped = self.walk(listings)
         self.listings = listings
@@ -104,7 +104,7 @@ class Scanner:
             raise CannotWatch(f"the workspace has over {MOST_FILES:,} files")
 
     def walk(self, listings: Listings) -> dict[str, LeftOut]:
-        """Bring the listings up to date with each folder that is watched. Returns the others, and why."""
+        """Update the listing of each watched folder. Returns the folders that are left out, with the reasons."""
         self.rules = {}
         pending, visited, skipped, count = [""], set(), {}, 0
         while pending:

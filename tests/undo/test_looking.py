@@ -41,7 +41,7 @@ def test_a_change_within_one_tick_of_the_disks_clock_is_noticed(driver, monkeypa
     def coarse_stamp(status):
         return (*states.stamp_of(status)[: states.MTIME], tick, tick)
 
-    monkeypatch.setattr(scan, "stamp_of", coarse_stamp)
+    monkeypatch.setattr(listings, "stamp_of", coarse_stamp)
     monkeypatch.setattr(snapshots, "time", SimpleNamespace(time_ns=lambda: tick + snapshots.SECOND))
     Path("a").write_text("old")
     in_a_command(driver, lambda: Path("a").write_text("new"))
