@@ -463,6 +463,14 @@ TABLE = r"""
 + tick = SECOND // 20
 ? undo/test_looking.py one_tick
 
+- and self.index.snapshot.left_out_folders == self.scan.left_out:
++ :
+? undo/test_looking.py only_a_left_out
+
+- self.states, self.snapshot = {}, {}, None
++ self.states = {}, {}
+? undo/test_looking.py saw_first
+
 - self.forget_damaged_copies()
 + pass
 ? undo/test_looking.py power_cut
@@ -529,6 +537,14 @@ TABLE = r"""
 - if rules.excluded or not rules.ignores(
 + if not rules.ignores(
 ? undo/test_restoring.py named_build
+
+- listings, self.listings = self.listings, Listings(self.top)
++ listings = self.listings
+? undo/test_looking.py mislead
+
+- listings.keep_only(visited)
++ pass
+? undo/test_looking.py later_look
 
 # agent_extras/undo/side_files.py
 - if self.current_stamps() != self.stamps:

@@ -244,9 +244,7 @@ class Recorder:
 
     def look_between_calls(self) -> Snapshot:
         look = self.ledger.look()
-        if self.last_look and self.last_look.trouble == look.trouble and self.last_look.states == look.states:
-            look = self.last_look  # with all that has been worked out for it
-        elif self.last_look and not self.ledger.running:
+        if self.last_look and self.last_look is not look and not self.ledger.running:
             self.note_meanwhile(look.changes_since(self.last_look.states))
         self.remember(look)
         return look

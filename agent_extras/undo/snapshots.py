@@ -9,7 +9,7 @@ import os
 import stat
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent_extras.undo import databases
@@ -50,6 +50,7 @@ class Snapshot:
     states: States
     stamps: dict[str, Stamp]
     trouble: OSError | None = None  # why its new contents are not in the store
+    left_out_folders: States = field(default_factory=dict)
 
     @functools.cached_property
     def left_out(self) -> States:
@@ -79,6 +80,7 @@ class Index:
         self.file = store.folder / "files.json"
         self.stamps: dict[str, Stamp] = {}
         self.states: States = {}  # a pipe, a draft and a database's side file have none
+        self.snapshot: Snapshot | None = None  # from which these two came, unless they came from the file
         self.version = NO_STAMP
         self.unsaved = False
 
@@ -91,7 +93,7 @@ class Index:
         if self.version and self.version == self.saved_version():
             return
 
-        self.stamps, self.states = {}, {}
+        self.stamps, self.states, self.snapshot = {}, {}, None
         with suppress(OSError, ValueError, TypeError, AttributeError, KeyError):  # it is only a cache
             saved = json.loads(self.file.read_bytes())
             self.states = {
@@ -137,9 +139,11 @@ class Capture:
     def of_workspace(self) -> Snapshot:
         """Only what has changed is handled file by file. The rest is compared and copied in bulk, which is quick."""
         self.index.refresh()
-        stamps, states = self.scan.stamps.copy(), self.index.states.copy()
-        changed = with_whole_databases(self.store.root, changed_paths(self.index.stamps, stamps))
+        changed = with_whole_databases(self.store.root, changed_paths(self.index.stamps, self.scan.stamps))
+        if not changed and self.index.snapshot and self.index.snapshot.left_out_folders == self.scan.left_out:
+            return self.index.snapshot
 
+        stamps, states = self.scan.stamps.copy(), self.index.states.copy()
         for path in changed:
             states.pop(path, None)
         for path in changed & stamps.keys():
@@ -148,10 +152,11 @@ class Capture:
             if not self.has_settled(stamps[path]):
                 stamps[path] = NO_STAMP
 
+        snapshot = Snapshot(states | self.scan.left_out, self.scan.stamps, self.trouble, self.scan.left_out)
         if not self.trouble:
             self.index.unsaved |= bool(changed)
-            self.index.stamps, self.index.states = stamps, states
-        return Snapshot(states | self.scan.left_out, self.scan.stamps, self.trouble)
+            self.index.stamps, self.index.states, self.index.snapshot = stamps, states, snapshot
+        return snapshot
 
     def has_settled(self, stamp: Stamp) -> bool:
         """A file that was changed within this tick of its disk's clock could change again and keep its stamp."""

@@ -232,3 +232,26 @@ def test_a_look_that_is_interrupted_does_not_mislead_the_next(monkeypatch):
         scanner.scan()
 
     assert list(scanner.scan().stamps) == ["new.txt"]
+
+
+def test_a_look_notices_when_only_a_left_out_folder_has_changed(settled):
+    ours = ledger.Ledger(Path.cwd())
+    Path("node_modules").mkdir()
+    with ours.opened():
+        assert list(ours.look().states) == ["node_modules"]
+        Path("node_modules").rmdir()
+        assert not ours.look().states
+
+
+def test_a_look_notices_a_change_that_another_session_saw_first(settled):
+    ours, theirs = ledger.Ledger(Path.cwd()), ledger.Ledger(Path.cwd())
+    with ours.opened():
+        ours.look()
+
+    Path("a").write_text("new")
+    with theirs.opened():
+        theirs.look()
+        theirs.index.save()
+
+    with ours.opened():
+        assert list(ours.look().states) == ["a"]
