@@ -278,7 +278,7 @@ def test_an_inner_folder_that_becomes_a_link_brings_nothing_into_view(home):
     sh("mkdir -p lib/inner ~/private; echo hush > ~/private/notes")
     with sandboxed(added=[Path("lib/inner").resolve()]) as run:
         assert run("mv lib old; mkdir lib; ln -s ../../home/private lib/inner").startswith("Exit code 0")
-        assert "No such file" in run("cat lib/inner/notes")
+        assert "cat: lib/inner/notes: No such file" in run("cat lib/inner/notes")
 
 
 def test_a_folder_that_cannot_be_listed_counts_as_secret(work, monkeypatch):
