@@ -15,6 +15,7 @@ HOW_FILES_ARE_SAVED = (
     "So that no crash can damage it, a file is written beside its place and then renamed. That needs room, a writable "
     "folder, and a file that is no mount point. Tell the user; a command can write it in place."
 )
+WRITTEN_IN_PLACE = "It was written in place, to keep its owner. Tell the user."
 IN_USE_OR_DENIED = (5, 32)  # Windows gives either for a rename onto a file that is open
 HELD_OPEN = (
     "Most likely another program holds it open, and then Windows lets nobody replace it. Ask the user to close it."
@@ -74,9 +75,12 @@ class FullParts(tools.Parts):
 
     @staticmethod
     def save(file: Path, data: bytes, new_mode: int = 0o666) -> None:
+        before = size_and_time(file)
         try:
             tools.save(file, data, new_mode)
         except OSError as error:
+            if size_and_time(file) != before:
+                raise ToolError(f"{file} may be only partly written: {error.strerror}. {WRITTEN_IN_PLACE}") from None
             cause = HELD_OPEN if getattr(error, "winerror", None) in IN_USE_OR_DENIED else HOW_FILES_ARE_SAVED
             raise ToolError(f"{file} is unchanged: {error.strerror}. {cause}") from None
 
@@ -125,3 +129,11 @@ def page_of_large_file(file: Path, offset: int, limit: int) -> str:
     if not document:
         return tools.Failure(f"{file.name} is not text: {size:,} bytes, from {start[:16]!r}. A command may convert it.")
     return tools.take_page(text.numbered_lines(file, document), offset, limit)[0]
+
+
+def size_and_time(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns

@@ -1,5 +1,6 @@
 import errno
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -118,6 +119,22 @@ def test_a_file_that_a_rename_cannot_replace_is_unchanged_and_the_cause_is_named
     with pytest.raises(ToolError, match="is unchanged.*mount point") as failure:
         edit_file("a", "old", "new")
     assert ".tmp" not in str(failure.value) and os.listdir() == ["a"] and Path("a").read_text() == "old"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no file is written in place there")
+def test_a_write_in_place_that_fails_midway_is_not_called_unchanged(monkeypatch):
+    def refuse(draft, user, group):
+        raise PermissionError
+
+    def fill_the_disk(file, data):
+        file.write_text("n")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    Path("a").write_text("old")
+    monkeypatch.setattr(os, "chown", refuse)
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(ToolError, match="partly written: No space"):
+        edit_file("a", "old", "new")
 
 
 @pytest.mark.parametrize("wrong", [5, 59, 60, 61, 150, 2999])
