@@ -9,6 +9,7 @@ import tools
 from agent_extras import commands
 from agent_extras.files import text
 from agent_extras.files.documents import has_document_name
+from agent_extras.files.versions import version_of
 from tools import EDIT_BYTES, ToolError
 
 HOW_FILES_ARE_SAVED = (
@@ -75,11 +76,11 @@ class FullParts(tools.Parts):
 
     @staticmethod
     def save(file: Path, data: bytes, new_mode: int = 0o666) -> None:
-        before = size_and_time(file)
+        before = version_of(file)
         try:
             tools.save(file, data, new_mode)
         except OSError as error:
-            if size_and_time(file) != before:
+            if version_of(file) != before:
                 raise ToolError(f"{file} may be only partly written: {error.strerror}. {WRITTEN_IN_PLACE}") from None
             cause = HELD_OPEN if getattr(error, "winerror", None) in IN_USE_OR_DENIED else HOW_FILES_ARE_SAVED
             raise ToolError(f"{file} is unchanged: {error.strerror}. {cause}") from None
@@ -129,11 +130,3 @@ def page_of_large_file(file: Path, offset: int, limit: int) -> str:
     if not document:
         return tools.Failure(f"{file.name} is not text: {size:,} bytes, from {start[:16]!r}. A command may convert it.")
     return tools.take_page(text.numbered_lines(file, document), offset, limit)[0]
-
-
-def size_and_time(file: Path) -> tuple[int, int] | None:
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns

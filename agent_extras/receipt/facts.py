@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from agent_extras.commands.hidden_failures import PASSED, Finding
+from agent_extras.files.versions import version_of
 from agent_extras.undo import TaskChanges
 from tools import Json
 
@@ -68,14 +69,6 @@ class Receipt:
 
             changed_later = bool(self.runs and changes.changes) and changes.last_change > self.last_command
             return file_fields(changes) | {"changed_after_last_command": changed_later} | fields
-
-
-def version_of(file: Path) -> object:
-    try:
-        status = file.stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_mtime_ns, status.st_size
 
 
 def doubts(exit_code: int | None, finding: Finding) -> Json:
